@@ -1,0 +1,112 @@
+"""What all figures share: axes, colours, legends and safe text. No global setting is changed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442")
+LINE_STYLES = ("-", "--", "-.", ":")
+GREY = "#8c8c8c"
+
+
+class Markup(str):
+    """Text that is ready for Matplotlib, and must not be escaped again."""
+
+
+def plain(text: str) -> str:
+    r"""`text` such that Matplotlib shows it as written, also in a legend.
+
+    Every figure applies this to all the text it is given; what `plain` or `axis_label` returned
+    passes unchanged.
+
+    >>> print(plain(plain("cost in $ or $")))
+    cost in \$ or \$
+    """
+    if isinstance(text, Markup):
+        return text
+    escaped = str(text).replace("$", r"\$")
+    # Legends skip entries that start with an underscore.
+    return Markup(" " + escaped if escaped.startswith("_") else escaped)
+
+
+def axis_label(name: str, label: str | None = None, unit: str | None = None) -> str:
+    r"""The text for an axis or a legend entry. `label` and `unit` may hold mathtext; `name` not.
+
+    >>> axis_label("mass", r"$m_{\mu\mu}$", "GeV")
+    '$m_{\\mu\\mu}$ [GeV]'
+    """
+    text = mathtext(label) if label else plain(name)
+    return Markup(f"{text} [{mathtext(unit)}]" if unit else text)
+
+
+def mathtext(text: str) -> str:
+    """`text` with its ``$...$`` typeset, or as written if Matplotlib cannot parse it."""
+    if isinstance(text, Markup) or text.count("$") < 2:
+        return plain(text)
+    from matplotlib.mathtext import MathTextParser
+
+    try:
+        MathTextParser("path").parse(text)
+    except ValueError:
+        return plain(text)
+    return Markup(" " + text if text.startswith("_") else text)
+
+
+def level_label(cl: float) -> str:
+    """A confidence level in percent, with the digits that tell it from 100%.
+
+    >>> level_label(0.6827), level_label(0.95), level_label(0.9973)
+    ('68.3% CL', '95% CL', '99.73% CL')
+    """
+    if not 0 < cl < 1:
+        raise ValueError(f"a confidence level lies between 0 and 1, such as 0.95; got {cl}")
+    rest = float(f"{100 * (1 - cl):.{3 if cl < 0.9 else 2}g}")
+    return f"{100 - rest:.12g}% CL"
+
+
+def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> Axes:
+    """`ax`, or the axes of a new figure of `size` inches, with inward ticks on all sides."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+    ax.minorticks_on()
+    ax.tick_params(which="both", direction="in", top=True, right=True)
+    ax.tick_params(which="major", length=6)
+    ax.tick_params(which="minor", length=3)
+    return ax
+
+
+def label_axes(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
+    """Put the labels that are not empty at the far ends of their axes."""
+    if xlabel:
+        ax.set_xlabel(plain(xlabel), loc="right", fontsize="large")
+    if ylabel:
+        ax.set_ylabel(plain(ylabel), loc="top", fontsize="large")
+
+
+def legend(ax: Axes, *, sort: bool = False) -> None:
+    """One legend for all that is labelled on `ax`: data first, and each label once."""
+    handles, labels = ax.get_legend_handles_labels()
+    by_label = dict(zip(labels, handles, strict=True))
+    order = sorted(by_label, key=lambda label: (label != "Data", label if sort else ""))
+    if order:
+        entries = [by_label[label] for label in order]
+        ax.legend(entries, order, loc="best", frameon=False, ncols=1 + len(order) // 8, borderpad=1)
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """The colour and dashes of the `index`-th curve, which differ in greyscale print too."""
+    dashes = LINE_STYLES[index % len(LINE_STYLES)]
+    return {"color": PALETTE[index % len(PALETTE)], "linestyle": dashes}
+
+
+def ink() -> Any:
+    """The colour of data points: black, unless the user's style is dark."""
+    from matplotlib import rcParams
+
+    return rcParams["text.color"]
