@@ -34,6 +34,7 @@ def count_pulls(
 
     counts, expected = np.asarray(counts, float), np.asarray(expected, float)
     variances = counts if variances is None else np.asarray(variances, float)
+    weighted = not np.array_equal(variances, counts, equal_nan=True)
     filled = variances > 0
     # An empty bin says nothing about its weights, so it takes the histogram's typical one.
     total = np.abs(counts[filled]).sum()
@@ -42,6 +43,6 @@ def count_pulls(
         weight = np.where(filled, variances / counts, typical_weight)
         pulls = np.sign(counts - expected) * np.sqrt(np.abs(2 * kl_div(counts, expected) / weight))
         # Positive weights always have (Σw)² ≥ Σw².
-        if variances is not counts and np.any(counts < np.sqrt(variances) * (1 - 1e-6)):
+        if weighted and np.any(counts < np.sqrt(variances) * (1 - 1e-6)):
             return np.where(filled, (counts - expected) / np.sqrt(variances), pulls)
     return pulls

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Band = tuple[ArrayLike, ArrayLike]
 _PULL_PANEL = "pulls"
 _LARGEST_PULL_SHOWN = 10.0
+_CROWD = 400
 
 
 def plot_fit(
@@ -30,6 +31,7 @@ def plot_fit(
     components: Mapping[str, ArrayLike] | None = None,
     band: Band | None = None,
     stacked: bool = False,
+    label: str = "Fit",
     xlabel: str = "",
     unit: str | None = None,
     categories: Sequence[str] | None = None,
@@ -42,7 +44,7 @@ def plot_fit(
     `counts`, `expected` and `variances` (for weighted data) are per bin; NaN leaves a gap.
     For smooth curves pass `x`, and `total`, `components` and `band` (lower, upper) in events per
     unit of x. Without `x`, `expected` is drawn as steps, and `components` and `band` are per bin.
-    `unit` goes into the vertical label, and `categories` name the bins.
+    `label` names the total, `unit` goes into the vertical label, and `categories` name the bins.
     """
     edges = np.asarray(edges, float)
     widths = np.diff(edges)
@@ -69,9 +71,9 @@ def plot_fit(
 
     ax = style.new_axes(ax, (6.0, 5.4 if pulls else 4.5))
     if x is None or total is None:
-        _draw_model(ax, edges, expected, components, band, stacked, "Fit", per_bin)
+        colour = _draw_model(ax, edges, expected, components, band, stacked, label, per_bin)
     else:
-        _draw_model(ax, x, total, components, band, stacked, "Fit", shown_width)
+        colour = _draw_model(ax, x, total, components, band, stacked, label, shown_width)
     _draw_data(ax, centres, counts * per_bin, errors * per_bin, None if equal else widths / 2)
     _set_height(ax, log, floor=np.where(counts > 0, counts, np.nan) * per_bin)
     ax.set_xlim(edges[0], edges[-1])
@@ -82,7 +84,7 @@ def plot_fit(
     if pulls:
         values = count_pulls(counts, expected, variances)
         bottom, shown = _pull_panel(ax, centres, values)
-        bottom.stairs(np.nan_to_num(shown), edges, fill=True, color=style.PALETTE[0], alpha=0.8)
+        bottom.stairs(np.nan_to_num(shown), edges, fill=True, color=colour, alpha=0.75)
     style.label_axes(bottom, xlabel)
     if categories is not None:
         tilt = {"rotation": 45, "ha": "right"} if sum(map(len, map(str, categories))) > 45 else {}
@@ -203,9 +205,10 @@ def _draw_data(
     ax: Axes, x: ArrayLike, y: ArrayLike, yerr: ArrayLike | None, xerr: ArrayLike | None = None
 ) -> None:
     size = _marker_size(np.size(x))
-    ax.errorbar(
-        x, y, yerr, xerr, "o", color=style.ink(), ms=size, elinewidth=size / 4, label="Data"
-    )
+    look = {"color": style.ink(), "markersize": size, "elinewidth": size / 4, "label": "Data"}
+    if np.size(x) > _CROWD:  # So many points would hide the curves, and swell a PDF file.
+        look.update(zorder=0.95, rasterized=True, alpha=0.5)
+    ax.errorbar(x, y, yerr, xerr, "o", **look)
 
 
 def _draw_model(
@@ -217,8 +220,8 @@ def _draw_model(
     stacked: bool,
     label: str,
     scale: Any = 1.0,
-) -> None:
-    """Draw curves, times `scale`, at the points `x`, or as steps if `x` holds bin edges."""
+) -> str:
+    """Draw curves times `scale`, as steps if `x` holds bin edges; return the total's colour."""
     size = np.size(total)
     steps = np.size(x) == size + 1
     x = np.repeat(x, 2)[1:-1] if steps else _column("x", x, size)
@@ -236,18 +239,20 @@ def _draw_model(
     parts = [(name, heights(name, values)) for name, values in (components or {}).items()]
     top = sum((part for _, part in parts), np.zeros(x.size))
     for index, (name, part) in enumerate(parts, first + 1):
-        look = style.series_style(index) | {"label": style.plain(name), "gid": "model"}
+        look = style.series_style(index)
+        look.update(label=style.plain(name), gid="model")
         if stacked:  # From the top down, in the order of the legend.
             ax.fill_between(x, top - part, top, alpha=0.65, lw=0, zorder=0.9, **look)
             top = top - part
         else:
             ax.plot(x, part, lw=1.5, zorder=1.9, **look)
+    return colour
 
 
 def _set_height(ax: Axes, log: bool, floor: NDArray[np.float64]) -> None:
     """Leave room for a legend; a log axis ends just under the least positive value of `floor`."""
     low, high = ax.dataLim.intervaly
-    if log and high > 0:
+    if (log or ax.get_yscale() == "log") and high > 0:
         low = 0.3 * np.min(floor, where=floor > 0, initial=high)
         ax.set_yscale("log")
         ax.set_ylim(low, high * (high / low) ** 0.2)

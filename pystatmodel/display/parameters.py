@@ -51,6 +51,7 @@ def plot_scan(
     if ends:
         ax.vlines(ends, 0, np.interp(ends, points, statistic), color=look["color"], lw=1, ls=":")
     ax.margins(x=0)
+    ax.locator_params(axis="x", nbins=6)
     ax.set_ylim(min(ax.dataLim.y0, 0), 1.1 * max(ax.dataLim.y1, 1))
     style.label_axes(ax, xlabel, style.Markup(r"$-2\,\Delta\ln L$"))
     style.legend(ax)
@@ -105,7 +106,9 @@ def plot_correlation(
     small = size <= _MAX_ANNOTATED
     side = min(3 + 0.3 * size, 8) + 0.05 * _longest(labels)
     ax = style.new_axes(ax, (side + 1, side))
-    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+    image = ax.imshow(
+        matrix, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest", aspect="auto"
+    )
     ax.set_facecolor(style.GREY)  # Shows through where an entry is NaN, unlike a zero.
     font = "medium" if len(labels) <= 30 else "x-small"
     turn = {"rotation": 45 if small else 90, "ha": "right", "va": "center"}
@@ -119,7 +122,7 @@ def plot_correlation(
             colour = "white" if abs(value) > 0.6 else "black"
             text = f"{value:z.2f}".replace("-", "−")
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="Correlation")
+    ax.figure.colorbar(image, ax=ax, pad=0.02, aspect=30, label="Correlation")
     return ax
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442")
-LINE_STYLES = ("-", "--", "-.", ":")
+DASHES = ("--", "-.", ":", (0, (7, 2)))
 GREY = "#8c8c8c"
 
 
@@ -74,9 +74,10 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> 
         from matplotlib import pyplot
 
         _, ax = pyplot.subplots(figsize=size, layout="constrained")
+        ax.ticklabel_format(useOffset=False, useMathText=True)
     ax.minorticks_on()
     ax.tick_params(which="both", direction="in", top=True, right=True)
-    ax.tick_params(which="major", length=6)
+    ax.tick_params(which="major", length=6, pad=5)
     ax.tick_params(which="minor", length=3)
     return ax
 
@@ -85,23 +86,26 @@ def label_axes(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
     """Put the labels that are not empty at the far ends of their axes."""
     if xlabel:
         ax.set_xlabel(plain(xlabel), loc="right", fontsize="large")
+        ax.xaxis.offsetText.set(x=1.01, ha="left")  # A power of ten would run into the label.
     if ylabel:
         ax.set_ylabel(plain(ylabel), loc="top", fontsize="large")
 
 
 def legend(ax: Axes, *, sort: bool = False) -> None:
-    """One legend for all that is labelled on `ax`: data first, and each label once."""
-    handles, labels = ax.get_legend_handles_labels()
-    by_label = dict(zip(labels, handles, strict=True))
-    order = sorted(by_label, key=lambda label: (label != "Data", label if sort else ""))
-    if order:
-        entries = [by_label[label] for label in order]
-        ax.legend(entries, order, loc="best", frameon=False, ncols=1 + len(order) // 8, borderpad=1)
+    """One legend for all that is labelled on `ax`: data first, and look-alike markers once."""
+    entries = {
+        label if label in ("Data", "Best fit") else index: (handle, label)
+        for index, (handle, label) in enumerate(zip(*ax.get_legend_handles_labels(), strict=True))
+    }
+    ordered = sorted(entries.values(), key=lambda entry: (entry[1] != "Data", sort and entry[1]))
+    if ordered:
+        columns = min(1 + len(ordered) // 8, 3)
+        ax.legend(*zip(*ordered, strict=True), loc="best", frameon=False, ncols=columns)
 
 
 def series_style(index: int) -> dict[str, Any]:
     """The colour and dashes of the `index`-th curve, which differ in greyscale print too."""
-    dashes = LINE_STYLES[index % len(LINE_STYLES)]
+    dashes = DASHES[(index - 1) % len(DASHES)] if index else "-"
     return {"color": PALETTE[index % len(PALETTE)], "linestyle": dashes}
 
 
