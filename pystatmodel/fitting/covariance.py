@@ -1,0 +1,140 @@
+"""Errors and covariances from the curvature at a minimum."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import matrices
+from .matrices import Factor, Mask
+from .objective import Array
+from .problem import Minima
+
+#: A variance this many times the one with all other parameters held is lost in rounding.
+MOST_INFLATION = 1e11
+
+
+class Spread(NamedTuple):
+    """A covariance as RᵀR, so that a large one is multiplied out only if it is wanted."""
+
+    root: Any
+    #: NaN for a parameter that has no error.
+    variances: Array
+    #: Free parameters with no curvature at all.
+    idle: Mask
+    #: Parameters that move along a flat or falling direction.
+    degenerate: Mask
+    #: The greatest ratio of a variance to that with all other parameters held.
+    inflation: float
+
+    def covariance(self) -> Array:
+        result = self.root.T @ self.root
+        result = result if isinstance(result, np.ndarray) else result.toarray()
+        np.fill_diagonal(result, self.variances)
+        return result
+
+
+def _inverse_root(minima: Minima, used: Mask, most_inflation: float) -> tuple[Any, Array, float]:
+    """For the block `used` of one Hessian: R, the variances and the inflation (inf if none)."""
+    curvature = matrices.diagonal(minima.hessian)[0]
+    scale = np.where(used, curvature**-0.5, 0.0)
+    failure = None, scale, np.inf
+    if not np.isfinite(scale).all():
+        return failure
+    unit = matrices.scaled(minima.hessian, scale[None], 1.0)[0]
+    if len(scale) <= matrices.SMALL:
+        try:
+            root = np.linalg.inv(np.linalg.cholesky(unit))
+        except np.linalg.LinAlgError:
+            return failure
+    else:
+        factor = Factor(unit)
+        if not factor.pivot > 0:
+            return failure
+        root = factor.inverse_root()
+    inflations = (root * root).sum(axis=0)
+    inflation = float(inflations.max(initial=1.0))
+    if not inflation < most_inflation:
+        return failure
+    return root * scale, inflations * scale * scale, inflation
+
+
+def spread(minima: Minima, ignored: Mask | None = None, most: float = MOST_INFLATION) -> Spread:
+    """The covariance of a batch of one, leaving out the parameters `ignored`.
+
+    It is the inverse Hessian where there is one. At a bound there need not be: the parameters
+    inside then have the covariance with those on a bound held, and each of those has as its error
+    the distance over which the function rises by a half.
+    """
+    free = minima.free[0] if ignored is None else minima.free[0] & ~ignored
+    curvature, slope = matrices.diagonal(minima.hessian)[0], abs(minima.gradient[0])
+    bound = minima.at_bound[0] & free & ((slope > 0) | (curvature != 0))
+    idle = free & (curvature == 0) & ~bound
+    used = free & ~idle
+    degenerate = np.zeros(len(free), dtype=bool)
+    root, variances, inflation = _inverse_root(minima, used, most)
+    if bound.any():
+        # A parabola whose vertex is very far beyond the bound says nothing about this side of it.
+        if root is None or (slope * slope * variances)[bound].max() > 1e8:
+            root, variances, inflation = _inverse_root(minima, used & ~bound, most)
+            if root is not None:
+                coupling = root @ minima.hessian[0][:, np.flatnonzero(bound)]
+                profiled = np.maximum(curvature[bound] - (coupling * coupling).sum(axis=0), 0.0)
+                profiled[profiled * most < curvature[bound]] = 0.0
+                variances[bound] = (slope[bound] + np.sqrt(slope[bound] ** 2 + profiled)) ** -2.0
+                degenerate[bound] = (profiled == 0) & (slope**2 <= 1e-12 * abs(curvature))[bound]
+    if root is None:
+        degenerate = _flat_parameters(minima, used & ~bound, most)
+        root, variances = np.full((1, len(free)), np.nan), np.full(len(free), np.nan)
+    return Spread(
+        root, np.where(used & ~degenerate, variances, np.nan), idle, degenerate, inflation
+    )
+
+
+def _flat_parameters(minima: Minima, used: Mask, most_inflation: float) -> Mask:
+    curvature = matrices.diagonal(minima.hessian)
+    scale = np.where(used, abs(curvature) ** -0.5, 0.0)
+    unit = matrices.scaled(minima.hessian, scale, np.where(used & (curvature < 0), -1.0, 1.0))
+    if unit.ndim == 3 and len(used) <= 300:
+        eigenvalues, axes = np.linalg.eigh(np.nan_to_num(unit[0]))
+        flat = eigenvalues <= max(eigenvalues[0], 1 / most_inflation)
+        weights = (axes[:, flat] ** 2).sum(axis=1)
+    else:
+        weights = matrices.softest(unit, len(used))[1][0] ** 2
+    return used & (weights >= 1e-4 * weights.max())
+
+
+def covariances(minima: Minima) -> tuple[Array, Mask]:
+    """The (B, n, n) covariances of a batch, and the rows in which they can be trusted.
+
+    A parameter without an error (held, unused, or undetermined because another is at a bound) has
+    NaN on the diagonal and zeros beside it. Rows that cannot be trusted are all NaN.
+    """
+    count, n = minima.points.shape
+    result = np.full((count, n, n), np.nan)
+    ok = np.zeros(count, dtype=bool)
+    if not (n and count):
+        return result, minima.converged.copy()
+    with np.errstate(all="ignore"):
+        if n <= matrices.SMALL:
+            curvature = matrices.diagonal(minima.hessian)
+            bound = minima.at_bound & ((minima.gradient != 0) | (curvature != 0))
+            idle = minima.free & (curvature == 0) & ~bound & bound.any(axis=1)[:, None]
+            used = minima.free & ~idle
+            scale = np.where(used, curvature**-0.5, 0.0)
+            unit = matrices.scaled(minima.hessian, scale, 1.0)
+            ok = minima.converged & np.isfinite(scale).all(axis=1) & matrices.are_definite(unit)
+            result[ok] = np.linalg.inv(unit[ok])
+            ok &= result.diagonal(0, 1, 2).max(axis=1) < MOST_INFLATION
+            result *= scale[:, :, None] * scale[:, None, :]
+            ok &= ~(bound & (minima.gradient**2 * result.diagonal(0, 1, 2) > 1e8)).any(axis=1)
+            result.reshape(count, -1)[:, :: n + 1][~used] = np.nan
+            result[~ok] = np.nan
+        remaining = minima.converged & ~ok & (minima.at_bound.any(axis=1) | (n > matrices.SMALL))
+        for row in np.flatnonzero(remaining):
+            found = spread(minima.take(slice(row, row + 1)))
+            excused = (minima.at_bound[row] & ~found.idle).any() or not found.idle.any()
+            if excused and not found.degenerate.any():
+                result[row], ok[row] = found.covariance(), True
+    return result, ok

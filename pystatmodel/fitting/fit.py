@@ -1,0 +1,106 @@
+"""Find the best minimum of one objective, and its errors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import matrices
+from .migrad import MOST_PARAMETERS, migrad
+from .minimise import alternatives, least, pose, rescue, solve
+from .minimum import Minimum
+from .newton import descend
+from .objective import Array, Objective, Smoothness
+from .problem import Minima, Problem
+from .rescue import from_the_middle
+from .rough import rough_mask
+from .section import Deeper, Failed, Section
+from .segments import segments
+from .verdict import judge
+
+#: With fewer events than this, a start is taken to name the basin that is wanted.
+MANY_EVENTS = 50
+
+
+def fit(objective: Objective, starts: Array) -> Minimum:
+    """The best of the minima reached from the (k, n) `starts`, for dataset 0."""
+    problem, starts = pose(objective, np.atleast_2d(starts))
+    if not len(starts):
+        raise ValueError("a fit needs at least one start")
+    problem = problem.take(slice(1))
+    with np.errstate(all="ignore"):
+        best = _search(problem, starts[:1])
+        for k in range(1, len(starts)):
+            best.improve(np.array([0]), _search(problem, starts[k : k + 1]))
+        return conclude(problem, best)
+
+
+def conclude(problem: Problem, best: Minima) -> Minimum:
+    """Give MIGRAD the last word on a batch of one, and work out the errors."""
+    smoothness = problem.objective.smoothness
+    minuit = None
+    smooth = smoothness >= Smoothness.NUMERICAL
+    if smooth and best.converged[0] and 0 < np.count_nonzero(best.free) <= MOST_PARAMETERS:
+        minuit, reached = migrad(problem, best)
+        if minuit.fval is not None and minuit.fval < best.values[0] - 1e-4:
+            best, minuit = solve(problem, reached), None
+    if smoothness > Smoothness.JUMPS or not best.converged[0]:
+        return judge(problem, best, minuit)
+
+    errors = np.full(len(problem.lower), np.nan)
+    for _ in range(10):
+        try:
+            for index in np.flatnonzero(rough_mask(problem) & best.free[0]):
+                ends = segments(Section(problem, best), index, 1.0)
+                errors[index] = (ends.max() - ends.min()) / 2
+        except Deeper as deeper:
+            best = solve(problem, deeper.point[None])
+        except Failed:
+            break
+        else:
+            break
+    return judge(problem, best, profiled=errors)
+
+
+def _search(problem: Problem, start: Array, tolerance: float | None = None) -> Minima:
+    """The quick way down, and a careful second one if the first was not plain sailing."""
+    objective = problem.objective
+    if objective.alternatives:
+        return least([_search(part, start, tolerance) for part in alternatives(problem)])
+    if objective.smoothness <= Smoothness.KINKS or not start.size:
+        return solve(problem, start)
+
+    first = np.array([0])
+    refined = None
+    sample = objective.subsample()
+    if sample is not None:
+        guess = _search(problem._replace(objective=sample), start, 16 * (tolerance or 0.05))
+        if guess.converged[0]:
+            refined = descend(problem, guess.points, tolerance, passes=25)
+            if refined.converged[0] and _confirms(refined, guess):
+                return refined
+
+    best = descend(problem, start, tolerance)
+    if not best.converged[0]:
+        rescue(problem, start, best, tolerance)
+    elif objective.events >= MANY_EVENTS and _may_be_false(best):
+        best.improve(first, from_the_middle(problem, start, tolerance))
+    if refined is not None:
+        best.improve(first, refined)
+    return best
+
+
+def _confirms(refined: Minima, guess: Minima) -> bool:
+    """Whether all the data show what the subsample showed.
+
+    A signal too weak for the subsample is lost there, or replaced by a fluctuation whose
+    parameters seem much better determined than they are.
+    """
+    ratio = matrices.diagonal(guess.hessian) / matrices.diagonal(refined.hessian)
+    return bool((((ratio > 0) & (ratio < 5)) | ~refined.free | refined.at_bound).all())
+
+
+def _may_be_false(best: Minima) -> bool:
+    """Whether the way down was winding, or ended with part of the model switched off."""
+    if best.detours[0] > (1 if np.count_nonzero(best.at_bound) else 2):
+        return True
+    return bool(np.count_nonzero((matrices.diagonal(best.hessian) == 0) & best.free))

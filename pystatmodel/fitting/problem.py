@@ -1,0 +1,128 @@
+"""A batch of minimisations, and its outcome."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import matrices
+from .matrices import Mask, Matrices
+from .objective import Array, Indices, Objective, Smoothness
+
+
+class Stop(IntEnum):
+    """Why a descent ended."""
+
+    MINIMUM = 0
+    UNDEFINED = 1  # no point with a finite value and finite derivatives was found
+    WALL = 2  # the way down is blocked by a region where the function is infinite
+    RUNAWAY = 3  # the function falls without end
+    STALLED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Minima:
+    """The outcome of B minimisations. Rows that are not `converged` hold the best point seen."""
+
+    points: Array
+    values: Array
+    converged: Mask
+    #: With respect to every parameter: for a held one it is the slope of the profile.
+    gradient: Array
+    #: (B, n, n), or (B,) sparse matrices. For a function with kinks, its information.
+    hessian: Matrices
+    at_bound: Mask
+    #: The index of the winning alternative; 0 if there are none.
+    choice: Indices
+    #: The parameters that were minimised: neither held, nor unused by the winning alternative.
+    free: Mask
+    stop: Indices
+    #: How many steps met negative curvature or had to be shortened: 0 on a parabola.
+    detours: Indices
+    #: The last steps gained slowly, as they do where the curvature fades towards the minimum.
+    crept: Mask
+
+    def take(self, rows: Any) -> Minima:
+        """A copy of some rows."""
+        return Minima(*(getattr(self, name)[rows] for name in _FIELDS))
+
+    def put(self, rows: Any, other: Minima) -> None:
+        """Overwrite some rows, while the batch is still being built."""
+        for name in _FIELDS:
+            getattr(self, name)[rows] = getattr(other, name)
+
+    def improve(self, rows: Indices, other: Minima, margin: float = 1e-6) -> Mask:
+        """Overwrite the rows for which `other` is better, and say which of its rows were."""
+        values, converged = self.values[rows], self.converged[rows]
+        # A point well below a minimum disproves it, unless it lies in a singularity.
+        better = np.where(
+            other.converged == converged,
+            other.values < values - margin,
+            np.where(
+                converged,
+                (other.values < values - 1e-2) & (other.stop == Stop.WALL),
+                (other.values < values + 1e-2) | (self.stop[rows] == Stop.RUNAWAY),
+            ),
+        )
+        self.put(rows[better], other.take(better))
+        return better
+
+    @staticmethod
+    def join(parts: list[Minima]) -> Minima:
+        return Minima(*(np.concatenate([getattr(p, name) for p in parts]) for name in _FIELDS))
+
+
+_FIELDS = tuple(field.name for field in fields(Minima))
+
+
+class Problem(NamedTuple):
+    """An objective with, for each row of a batch, its dataset and the parameters that may move."""
+
+    objective: Objective
+    which: Indices | None
+    free: Mask
+    lower: Array
+    upper: Array
+    #: The number of points in each evaluation so far, shared by all that derives from a problem.
+    calls: list[int]
+
+    def take(self, rows: Any) -> Problem:
+        which = None if self.which is None else self.which[rows]
+        return Problem(self.objective, which, self.free[rows], self.lower, self.upper, self.calls)
+
+    def clip(self, points: Array) -> Array:
+        """The nearest points within the bounds; held parameters stay where they are."""
+        return np.where(self.free, np.minimum(np.maximum(points, self.lower), self.upper), points)
+
+    def value(self, points: Array) -> Array:
+        self.calls.append(len(points))
+        return self.objective.value(points, self.which)
+
+    def derivatives(self, points: Array) -> tuple[Array, Array, Matrices, Mask]:
+        """The value, gradient and curvature, and the rows in which all of them are finite."""
+        objective = self.objective
+        kinked = objective.smoothness == Smoothness.KINKS
+        method = objective.information if kinked else objective.hessian
+        self.calls.append(len(points))
+        values, gradient, hessian = method(points, self.which)
+        hessian = matrices.as_batch(hessian)
+        usable = np.isfinite(values + np.add.reduce(gradient, 1) + matrices.totals(hessian))
+        if np.count_nonzero(usable) < len(usable) and not self.free.all():
+            matrices.clear_undefined(hessian, self.free)
+            gradient[~np.isfinite(gradient) & ~self.free] = 0.0
+            usable = np.isfinite(values + gradient.sum(axis=1) + matrices.totals(hessian))
+        return values, gradient, hessian, usable
+
+    def widths(self, points: Array) -> Array:
+        """A guess at each parameter's scale, for when the curvature offers none."""
+        size = np.maximum(abs(points), abs(self.objective.start))
+        span = self.upper - self.lower
+        return np.where(span < np.inf, span, np.where(size > 0, size, 1.0))
+
+    @property
+    def tolerance(self) -> float:
+        """The distance to the minimum, in value, that counts as none."""
+        return 1e-8 if self.objective.smoothness != Smoothness.NUMERICAL else 1e-7

@@ -1,0 +1,156 @@
+"""Decide whether a minimum and its errors can be trusted, and say why in plain words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import matrices
+from .covariance import MOST_INFLATION, Spread, spread
+from .matrices import Mask
+from .minimum import Minimum
+from .objective import Array, Smoothness
+from .problem import Minima, Problem, Stop
+from .step import newton_step
+
+if TYPE_CHECKING:
+    from iminuit import Minuit
+
+
+def judge(
+    problem: Problem, best: Minima, minuit: Minuit | None = None, profiled: Array | None = None
+) -> Minimum:
+    """A batch of one as a `Minimum`. `profiled` holds errors found otherwise, and NaN."""
+    names = problem.objective.names
+    n = len(names)
+    converged = bool(best.converged[0])
+    none = np.zeros(n, dtype=bool)
+    at_bound, undetermined, faulty = best.at_bound[0], none, none
+    if converged and n:
+        found = _spread(problem, best, none if profiled is None else np.isfinite(profiled))
+        if profiled is not None:
+            found = found._replace(variances=np.fmax(found.variances, profiled**2))
+        undetermined = found.idle | found.degenerate
+        status = "converged"
+        if np.count_nonzero(undetermined | at_bound):
+            at_bound = at_bound & ~found.idle
+            excused = _woken(problem, best, at_bound) & found.idle
+            faulty = undetermined & ~excused
+            status = _describe(names, at_bound, excused, found.idle & ~excused, found.degenerate)
+    else:
+        found = Spread(np.full((1, n), np.nan), np.full(n, np.nan), none, none, np.inf)
+        status = "converged" if converged else _failure(problem, best)
+    return Minimum(
+        names=names,
+        point=best.points[0],
+        value=float(best.values[0]),
+        errors=np.sqrt(found.variances),
+        valid=converged and not np.count_nonzero(faulty),
+        converged=converged,
+        status=status,
+        at_bound=at_bound,
+        undetermined=undetermined,
+        unused=problem.free[0] > best.free[0],
+        choice=int(best.choice[0]),
+        calls=sum(problem.calls),
+        minima=best,
+        spread=found,
+        objective=problem.objective,
+        migrad=minuit,
+    )
+
+
+def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
+    """The covariance, less the parameters for which it is an artefact."""
+    exact = problem.objective.smoothness != Smoothness.NUMERICAL
+    most = MOST_INFLATION if exact else 1e7
+    # Terms that cancel leave a trace of curvature, which gives an error far wider than the range.
+    curvature = abs(matrices.diagonal(best.hessian)[0])
+    trace = curvature * (problem.upper - problem.lower) ** 2 < 1e-12 * problem.objective.events
+    trace &= best.free[0] & ~ignored & ~best.at_bound[0]
+    found = spread(best, ignored | trace, most)
+    found = found._replace(idle=found.idle | trace)
+    suspect = found.inflation > 300 or best.crept[0]
+    if not suspect or found.degenerate.any() or problem.objective.smoothness <= Smoothness.KINKS:
+        return found
+    # Beside a curved valley with a level floor, the curvature along it is small but not zero.
+    # Such an error changes with the last small step; a true one does not.
+    closer = best.take([0])
+    values, closer.gradient[:], closer.hessian[:], usable = problem.derivatives(best.points)
+    if not usable[0]:
+        return found
+    moving = problem._replace(free=best.free & ~trace)
+    step = newton_step(moving, best.points, values, closer.gradient, closer.hessian)
+    _, _, closer.hessian[:], usable = problem.derivatives(step.target)
+    if not usable[0]:
+        return found
+    again = spread(closer, ignored | trace, most)
+    unstable = again.degenerate
+    if not unstable.any():
+        unstable = abs(np.log(again.variances / found.variances)) > 0.3
+    if not unstable.any():
+        return again._replace(idle=found.idle)
+    n = len(unstable)
+    return Spread(np.full((1, n), np.nan), np.full(n, np.nan), found.idle, unstable, np.inf)
+
+
+def _woken(problem: Problem, best: Minima, at_bound: Mask) -> Mask:
+    """The parameters that matter once those at a bound leave it."""
+    if not at_bound.any() or matrices.diagonal(best.hessian).all():
+        return np.zeros_like(at_bound)
+    point = best.points
+    inwards = np.where(point - problem.lower < problem.upper - point, 1e-3, -1e-3)
+    _, _, hessian, _ = problem.derivatives(point + at_bound * inwards * problem.widths(point))
+    return abs(matrices.diagonal(hessian)[0]) > 1e3 * abs(matrices.diagonal(best.hessian)[0])
+
+
+def listed(names: tuple[str, ...], mask: Mask) -> str:
+    """Some of the names, as they would be written in a sentence."""
+    chosen = [repr(names[index]) for index in np.flatnonzero(mask)]
+    if len(chosen) > 8:
+        chosen[7:] = [f"{len(chosen) - 7} more"]
+    return " and ".join(filter(None, [", ".join(chosen[:-1]), *chosen[-1:]]))
+
+
+def _describe(
+    names: tuple[str, ...], at_bound: Mask, excused: Mask, idle: Mask, degenerate: Mask
+) -> str:
+    parts = []
+    if degenerate.sum() == 1:
+        parts.append(f"the minimum is flat in {listed(names, degenerate)}, which has no error")
+    elif degenerate.any():
+        parts.append(
+            f"the data do not determine {listed(names, degenerate)} separately: "
+            "fix or constrain one of them"
+        )
+    if idle.any():
+        parts.append(f"the likelihood does not depend on {listed(names, idle)} at the minimum")
+    parts = parts or ["converged"]
+    if at_bound.any():
+        verb = "is at its bound" if at_bound.sum() == 1 else "are at their bounds"
+        parts.append(f"{listed(names, at_bound)} {verb}")
+    if excused.any():
+        parts[-1] += f", which leaves {listed(names, excused)} undetermined"
+    return "; ".join(parts)
+
+
+def _failure(problem: Problem, best: Minima) -> str:
+    stop, point = best.stop[0], best.points[0]
+    if stop == Stop.UNDEFINED:
+        what = "likelihood's derivatives are" if np.isfinite(best.values[0]) else "likelihood is"
+        return f"the {what} undefined at the start and at every other point tried"
+    slope = np.nan_to_num(best.gradient[0]) * best.free[0]
+    slope *= np.where(slope > 0, point > problem.lower, point < problem.upper)
+    pull = abs(slope) * problem.widths(problem.objective.start)
+    if stop == Stop.RUNAWAY:
+        pull = np.maximum(pull, abs(slope * point))
+    culprits = listed(problem.objective.names, best.free[0] & (pull >= 0.1 * pull.max()))
+    if stop == Stop.RUNAWAY:
+        return f"there is no minimum: the likelihood grows without limit along {culprits}"
+    if stop == Stop.WALL:
+        return (
+            f"the fit stopped at the edge of a region where the likelihood is undefined, such as a "
+            f"negative density or rate, while moving {culprits}: set bounds that exclude it"
+        )
+    return f"no minimum was found: the likelihood still changes along {culprits}"
