@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import matrices
 from .objective import Array, Indices, Smoothness
 from .problem import Minima
 from .section import Failed, Section
@@ -24,6 +25,8 @@ class _Point(NamedTuple):
     #: The heading comes from a gradient or a bound, so the next point can be predicted.
     guided: bool
     fit: Minima
+    #: How far the place was extrapolated from the fit.
+    doubt: float = 0.0
 
 
 def _left(vectors: Array) -> Array:
@@ -94,6 +97,11 @@ class _Plane:
         z = np.sqrt(self.section.statistic(fits))
         return z - np.sqrt(self.level), fits.gradient[:, self.indices] @ self.axes / z[:, None]
 
+    def curvature(self, fit: Minima, direction: Array) -> float:
+        """About the most that √(2Δnll) can curve along a direction, on the level."""
+        _, move = self._embed(direction[None] @ self.axes.T)
+        return abs((move * matrices.product(fit.hessian, move)).sum()) / np.sqrt(self.level)
+
     def fit(self, places: Array, near: Minima) -> Minima:
         origins = near.take(np.zeros(len(places), dtype=np.int64))
         return self.section.fit(*self._embed(self.parameters(places)), origins)
@@ -145,7 +153,8 @@ def outline(
             if not places[k].any():
                 continue
             heading = headings[k] if guided else _left(places[k]) / np.linalg.norm(places[k])
-            seed = _Point(places[k], heading, guided, fits.take([k]))
+            seed = _Point(places[k], heading, guided, fits.take([k]), np.inf)
+            seed = _polished(plane, seed, 1e-3 * stride)
             if not any(_passes(path, seed, 0.5 * stride) for path in known):
                 known.append(_walk(plane, seed, stride, points))
                 paths.append(plane.parameters(known[-1]))
@@ -170,6 +179,8 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
     for _ in range(MOST_STEPS):
         there, limit = None, 0.5
         if here.guided:
+            here = _polished(plane, here, 0.03 * length)
+            path[-1] = here.place
             there, limit = _step(plane, here, length, bend * length / 2)
         if there is None and here.guided and length > least:
             length = max(least, limit * length)
@@ -195,14 +206,14 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
         ahead = (seed.place - here.place) @ (there.place - here.place) <= length**2 * 1.0001
         if away and ahead and _passes(chord, seed, 0.0 if seed.guided else least):
             return np.array([*path, seed.place])
-        away = away or np.linalg.norm(there.place - seed.place) > (
+        away = away or float(np.linalg.norm(there.place - seed.place)) > (
             1.5 * length if seed.guided else 2 * least + length
         )
         path.append(there.place)
         distance = float(np.linalg.norm(there.place))
         if distance > 1e9:
             raise plane.endless()
-        here, length = there, min(limit * length, max(stride, distance * np.pi / points))
+        here, length = there, min(limit * length, max(stride, 2 * distance * np.pi / points))
     raise Failed(here.fit)
 
 
@@ -223,7 +234,22 @@ def _edge(plane: _Plane, place: Array, fit: Minima) -> tuple[float, Array, bool]
         return np.nan, normal, False
     if beyond > max(excess / steepness, 1e-11):
         return beyond, normal, False
-    return excess / steepness, gradient / steepness, abs(excess) < 1e-2
+    # Near a sharp tip the valley is so shallow that a slight excess may mean that it has ended.
+    depth = steepness**2 / plane.curvature(fit, gradient / steepness)
+    return excess / steepness, gradient / steepness, abs(excess) < min(2e-3, max(depth / 20, 1e-8))
+
+
+def _polished(plane: _Plane, point: _Point, precision: float) -> _Point:
+    """The point, moved onto the edge to well within `precision`."""
+    for _ in range(4):
+        if not point.guided or point.doubt < precision:
+            break
+        fit = plane.fit(point.place[None], point.fit)
+        outside, normal, close = _edge(plane, point.place, fit)
+        if not close:
+            return point._replace(doubt=0.0)
+        point = _Point(point.place - outside * normal, _left(normal), True, fit, abs(outside))
+    return point
 
 
 def _step(plane: _Plane, here: _Point, length: float, angle: float) -> tuple[_Point | None, float]:
@@ -235,7 +261,7 @@ def _step(plane: _Plane, here: _Point, length: float, angle: float) -> tuple[_Po
         outside, normal, close = _edge(plane, place, fit)
         if not np.isfinite(outside):
             break
-        there = _Point(place - outside * normal, _left(normal), True, fit)
+        there = _Point(place - outside * normal, _left(normal), True, fit, abs(outside))
         turn = _angle(here.heading, there.heading)
         if abs(turn) > TURN:
             # At a corner, go most of the way to it at once.
@@ -255,7 +281,8 @@ def _step(plane: _Plane, here: _Point, length: float, angle: float) -> tuple[_Po
 
 def _pivot(plane: _Plane, here: _Point, length: float) -> _Point | None:
     """The next point, by sweeping a circle from outside to inside; this needs no gradient."""
-    angles = np.linspace(-np.pi + 0.2, np.pi - 1e-3, 17)
+    # At a sharp tip the inside is a thin wedge, almost straight behind.
+    angles = np.r_[np.linspace(-np.pi + 0.2, np.pi - 0.2, 15), np.pi - np.geomspace(0.05, 1e-4, 4)]
     for _ in range(5):
         places = here.place + length * _turned(here.heading, angles)
         fits = plane.fit(places, here.fit)

@@ -74,16 +74,15 @@ def spread(minima: Minima, ignored: Mask | None = None, most: float = MOST_INFLA
     used = free & ~idle
     degenerate = np.zeros(len(free), dtype=bool)
     root, variances, inflation = _inverse_root(minima, used, most)
-    if bound.any():
-        # A parabola whose vertex is very far beyond the bound says nothing about this side of it.
-        if root is None or (slope * slope * variances)[bound].max() > 1e8:
-            root, variances, inflation = _inverse_root(minima, used & ~bound, most)
-            if root is not None:
-                coupling = root @ minima.hessian[0][:, np.flatnonzero(bound)]
-                profiled = np.maximum(curvature[bound] - (coupling * coupling).sum(axis=0), 0.0)
-                profiled[profiled * most < curvature[bound]] = 0.0
-                variances[bound] = (slope[bound] + np.sqrt(slope[bound] ** 2 + profiled)) ** -2.0
-                degenerate[bound] = (profiled == 0) & (slope**2 <= 1e-12 * abs(curvature))[bound]
+    # A parabola whose vertex is very far beyond the bound says nothing about this side of it.
+    if np.count_nonzero(bound) and (root is None or (slope**2 * variances)[bound].max() > 1e8):
+        root, variances, inflation = _inverse_root(minima, used & ~bound, most)
+        if root is not None:
+            coupling = root @ minima.hessian[0][:, np.flatnonzero(bound)]
+            profiled = np.maximum(curvature[bound] - (coupling * coupling).sum(axis=0), 0.0)
+            profiled[profiled * most < curvature[bound]] = 0.0
+            variances[bound] = (slope[bound] + np.sqrt(slope[bound] ** 2 + profiled)) ** -2.0
+            degenerate[bound] = (profiled == 0) & (slope**2 <= 1e-12 * abs(curvature))[bound]
     if root is None:
         degenerate = _flat_parameters(minima, used & ~bound, most)
         root, variances = np.full((1, len(free)), np.nan), np.full(len(free), np.nan)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from . import matrices
+from .covariance import spread
 from .migrad import MOST_PARAMETERS, migrad
-from .minimise import alternatives, least, pose, rescue, solve
+from .minimise import alternatives, least, pose, solve
 from .minimum import Minimum
 from .newton import descend
 from .objective import Array, Objective, Smoothness
@@ -49,7 +50,7 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
     errors = np.full(len(problem.lower), np.nan)
     for _ in range(10):
         try:
-            for index in np.flatnonzero(rough_mask(problem) & best.free[0]):
+            for index in np.flatnonzero(rough_mask(problem) & best.free[0]).tolist():
                 ends = segments(Section(problem, best), index, 1.0)
                 errors[index] = (ends.max() - ends.min()) / 2
         except Deeper as deeper:
@@ -73,34 +74,42 @@ def _search(problem: Problem, start: Array, tolerance: float | None = None) -> M
     refined = None
     sample = objective.subsample()
     if sample is not None:
-        guess = _search(problem._replace(objective=sample), start, 16 * (tolerance or 0.05))
+        guess = _search(problem._replace(objective=sample), start, 16 * (tolerance or 0.5))
         if guess.converged[0]:
             refined = descend(problem, guess.points, tolerance, passes=25)
-            if refined.converged[0] and _confirms(refined, guess):
+            if refined.converged[0] and _confirms(refined, guess, start):
                 return refined
 
-    best = descend(problem, start, tolerance)
-    if not best.converged[0]:
-        rescue(problem, start, best, tolerance)
-    elif objective.events >= MANY_EVENTS and _may_be_false(best):
+    best = solve(problem, start, tolerance)
+    if (
+        best.converged[0]
+        and objective.events >= MANY_EVENTS
+        and _may_be_false(best, objective.events)
+    ):
         best.improve(first, from_the_middle(problem, start, tolerance))
     if refined is not None:
         best.improve(first, refined)
     return best
 
 
-def _confirms(refined: Minima, guess: Minima) -> bool:
+def _confirms(refined: Minima, guess: Minima, start: Array) -> bool:
     """Whether all the data show what the subsample showed.
 
     A signal too weak for the subsample is lost there, or replaced by a fluctuation whose
     parameters seem much better determined than they are.
     """
     ratio = matrices.diagonal(guess.hessian) / matrices.diagonal(refined.hessian)
-    return bool((((ratio > 0) & (ratio < 5)) | ~refined.free | refined.at_bound).all())
+    odd = ~((ratio > 0) & (ratio < 5)) & refined.free & ~refined.at_bound
+    if not odd.any():
+        return True
+    # That is harmless if it has not led the parameter away from its start.
+    led = np.minimum(abs(guess.points - start), abs(refined.points - start))
+    return bool((led < 3 * np.sqrt(spread(refined).variances))[odd].all())
 
 
-def _may_be_false(best: Minima) -> bool:
-    """Whether the way down was winding, or ended with part of the model switched off."""
-    if best.detours[0] > (1 if np.count_nonzero(best.at_bound) else 2):
+def _may_be_false(best: Minima, events: float) -> bool:
+    """Whether the way down was long and winding, or ended with part of the model switched off."""
+    detours = best.detours[0] + np.count_nonzero(best.at_bound)
+    if best.detours[0] > 12 or (detours and best.fall[0] > 0.1 * events):
         return True
     return bool(np.count_nonzero((matrices.diagonal(best.hessian) == 0) & best.free))

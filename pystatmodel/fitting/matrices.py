@@ -164,7 +164,7 @@ def are_definite(matrices: Array) -> Mask:
     rest = matrices.transpose(1, 2, 0).copy()
     for k in range(n - 1):
         rest[k + 1 :, k + 1 :] -= rest[k + 1 :, k, None] * (rest[k, k + 1 :] / rest[k, k])
-    return (rest.diagonal() > FLAT).all(axis=1)
+    return np.logical_and.reduce(rest.diagonal() > FLAT, axis=1)
 
 
 def solve(matrices: Matrices, vectors: Array) -> tuple[Array, Mask]:
@@ -177,9 +177,10 @@ def solve(matrices: Matrices, vectors: Array) -> tuple[Array, Mask]:
             solutions[row], definite[row] = factor.solve(vectors[row]), shift == 0.0
         return solutions, definite
     definite = are_definite(matrices)
-    if np.count_nonzero(definite) == len(definite):
-        return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0], definite
     solutions = np.empty_like(vectors)
+    if np.count_nonzero(definite) == len(definite):
+        solutions[:] = np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
+        return solutions, definite
     if definite.any():
         solutions[definite] = np.linalg.solve(matrices[definite], vectors[definite, :, None])[
             ..., 0

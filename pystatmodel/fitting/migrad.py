@@ -86,7 +86,7 @@ def migrad(problem: Problem, known: Minima) -> tuple[Minuit, Array]:
     if seeded:
         derivatives["g2"] = function.second_derivatives
     names = [objective.names[column] for column in columns]
-    minuit = Minuit(function, function.centre, name=names, **derivatives)  # type: ignore[arg-type]
+    minuit = Minuit(function, function.centre, name=names, **derivatives)
     minuit.errordef = 0.5
     minuit.print_level = 0
     errors = function.curvature**-0.5

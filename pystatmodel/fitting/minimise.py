@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from . import matrices
 from .matrices import Mask
 from .migrad import MOST_PARAMETERS, migrad
 from .newton import descend
@@ -84,9 +85,23 @@ def solve(
     if objective.smoothness <= Smoothness.KINKS:
         return minimise_rough(problem, starts, anchor)
     minima = descend(problem, starts, tolerance)
-    if not minima.converged.all():
-        rescue(problem, starts, minima, tolerance, anchor)
+    if np.count_nonzero(minima.stop):
+        _rescue(problem, starts, minima, tolerance, anchor)
+    if np.count_nonzero(minima.points) < minima.points.size:
+        _leave_zero(problem, minima, tolerance)
     return minima
+
+
+def _leave_zero(problem: Problem, minima: Minima, tolerance: float | None) -> None:
+    """Try, in place, both sides of a zero at which a high power has neither slope nor curvature."""
+    stuck = minima.free & (minima.points == 0) & (minima.gradient == 0)
+    stuck &= matrices.diagonal(minima.hessian) == 0
+    rows = np.flatnonzero(stuck.any(axis=1) & minima.converged)
+    if rows.size:
+        some, points = problem.take(rows), minima.points[rows]
+        nudge = 0.1 * some.widths(points) * stuck[rows]
+        for start in (points + nudge, points - nudge):
+            minima.improve(rows, descend(some, some.clip(start), tolerance))
 
 
 def alternatives(problem: Problem) -> list[Problem]:
@@ -115,7 +130,7 @@ def least(outcomes: list[Minima]) -> Minima:
     return best
 
 
-def rescue(
+def _rescue(
     problem: Problem,
     starts: Array,
     minima: Minima,
@@ -128,6 +143,7 @@ def rescue(
         starts = starts.copy()
         starts[rows] = feasible(problem.take(rows), starts[rows], anchor)
         minima.put(rows, descend(problem.take(rows), starts[rows], tolerance))
+        minima.fall[rows] = np.inf
     rows = np.flatnonzero(minima.stop > Stop.UNDEFINED)
     if rows.size:
         minima.improve(rows, from_the_middle(problem.take(rows), starts[rows], tolerance))
@@ -162,4 +178,5 @@ def _nothing(starts: Array) -> Minima:
         stop=np.zeros(count, dtype=np.int64),
         detours=np.zeros(count, dtype=np.int64),
         crept=np.zeros(count, dtype=bool),
+        fall=np.zeros(count),
     )

@@ -34,7 +34,7 @@ class _Descent:
         self.problem, self.tolerance = problem, tolerance
         self.x = starts
         self.f, self.g, self.hessian, self.usable = problem.derivatives(starts)
-        self.first_gradient = self.g
+        self.first_value, self.first_gradient = self.f, self.g
         self.rows = np.arange(count)
         # The line search: the greatest gain that the next step may aim for.
         self.allowance = np.full(count, np.inf)
@@ -74,7 +74,7 @@ class _Descent:
             if np.count_nonzero(ending):
                 if self._end(ending, stop, step):
                     return True
-                step, saddle = Step(*(item[~ending] for item in step)), saddle[~ending]
+                step, saddle = step.take(~ending), saddle[~ending]
         self._try(step, saddle)
         return False
 
@@ -88,7 +88,7 @@ class _Descent:
             coupled = matrices.product(
                 self.hessian, idle * np.sqrt(np.arange(2, idle.shape[1] + 2))
             )
-            inside = (self.x > self.problem.lower) & (self.x < self.problem.upper)
+            inside = (step.target > self.problem.lower) & (step.target < self.problem.upper)
             coupled = (coupled != 0) & self.problem.free & (inside | (self.g == 0))
             doubtful |= close & coupled.any(axis=1)
         if np.count_nonzero(doubtful):
@@ -207,7 +207,8 @@ class _Descent:
             ] & problem.free
         choice = np.zeros(count, dtype=np.int64)
         free, detours = problem.free.copy(), self.detours[rows]
-        part = Minima(x, f, converged, g, hessian, at_bound, choice, free, stops, detours, crept)
+        history = stops, detours, crept, self.first_value[self.rows[rows]] - f
+        part = Minima(x, f, converged, g, hessian, at_bound, choice, free, *history)
         self.parts.append((self.rows[rows], part))
         if not everything:
             self.problem = self.problem.take(~ending)

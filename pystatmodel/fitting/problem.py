@@ -44,6 +44,8 @@ class Minima:
     detours: Indices
     #: The last steps gained slowly, as they do where the curvature fades towards the minimum.
     crept: Mask
+    #: How far the function fell from the start.
+    fall: Array
 
     def take(self, rows: Any) -> Minima:
         """A copy of some rows."""

@@ -52,8 +52,8 @@ class Profile:
             ~((points >= lower) & (points <= upper) & np.isfinite(points))
         ):
             raise ValueError(
-                f"{self.objective.names[self.indices[column]]!r} = {points[row, column]} is outside "
-                f"its bounds ({lower[column]}, {upper[column]})"
+                f"{self.objective.names[self.indices[column]]!r} = {points[row, column]} is "
+                f"outside its bounds ({lower[column]}, {upper[column]})"
             )
         return self._run(lambda section: self._scan(section, points))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ def scatter(count: int, n: int) -> Array:
     ratio = 2.0
     for _ in range(30):  # the root of x^(n+1) = x + 1 generalises the golden ratio
         ratio = (1 + ratio) ** (1 / (n + 1))
-    return (0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, n + 1))) % 1.0
+    return np.mod(0.5 + np.outer(np.arange(count), ratio ** -np.arange(1.0, n + 1)), 1.0)
 
 
 def off_bounds(problem: Problem, points: Array, share: float) -> Array:
@@ -34,7 +36,7 @@ def feasible(problem: Problem, starts: Array, anchor: Array | None = None) -> Ar
     bounded = np.isfinite(problem.upper - problem.lower)
     widths = problem.widths(default)
 
-    def candidates() -> Any:
+    def candidates() -> Iterator[Array]:
         yield off_bounds(problem, starts, 1e-6)
         for goal in goals:
             for share in (0.25, 0.5, 0.75, 1.0):
@@ -49,13 +51,20 @@ def feasible(problem: Problem, starts: Array, anchor: Array | None = None) -> Ar
 
     found = starts.copy()
     rows = np.flatnonzero(problem.free.any(axis=1))
-    for candidate in candidates():
+    remaining = candidates()
+    for size in (1, 2, 4, 8, 16, 16, 16):  # the first few nearly always serve
         if not rows.size:
             break
-        points = np.where(problem.free, candidate, starts)[rows]
-        usable = problem.take(rows).derivatives(points)[3]
-        found[rows[usable]] = points[usable]
-        rows = rows[~usable]
+        points = np.array(
+            [np.where(problem.free, c, starts)[rows] for c in islice(remaining, size)]
+        )
+        if not len(points):
+            break
+        tried = problem.take(np.tile(rows, len(points)))
+        usable = tried.derivatives(np.concatenate(points))[3].reshape(len(points), -1)
+        served = usable.any(axis=0)
+        found[rows[served]] = points[usable.argmax(axis=0)[served], served]
+        rows = rows[~served]
     return found
 
 
@@ -103,8 +112,8 @@ def from_the_middle(problem: Problem, starts: Array, tolerance: float | None = N
     weight = max(problem.objective.events, 1.0) / 10
     for _ in range(12):
         barrier = problem._replace(objective=_Barrier(problem, weight))
-        points = descend(barrier, points, 0.02 * weight, passes=12, cautious=True).points
+        points = descend(barrier, points, 0.1 * weight, passes=12, cautious=True).points
         weight /= 5
-        if weight < 0.1:
+        if weight < max(0.1, 1e-5 * problem.objective.events):
             break
     return descend(problem, points, tolerance)

@@ -48,7 +48,7 @@ def minimise_rough(problem: Problem, starts: Array, anchor: Array | None = None)
             break
         before = minima.values[rows]
         if not kinks:
-            for index in np.flatnonzero(rough):
+            for index in np.flatnonzero(rough).tolist():
                 some = rows[searched[rows, index]]
                 if some.size:
                     minima.improve(some, _scan(smooth.take(some), minima.points[some], index), 0.0)

@@ -71,7 +71,9 @@ class Section:
         problem, anchor = self.posed(held), self.best.points[0]
         minima = solve(problem, self.predict(held, targets, near), TOLERANCE, anchor)
         # Where the prediction was poor, it may have led into another valley.
-        rows = np.flatnonzero(((minima.detours > 1) | ~minima.converged) & problem.free.any(axis=1))
+        rows = np.flatnonzero(
+            ((minima.detours > 1) | self.failed(minima)) & problem.free.any(axis=1)
+        )
         if rows.size:
             starts = np.where(held, targets, near.points)[rows]
             minima.improve(rows, solve(problem.take(rows), starts, TOLERANCE, anchor), TOLERANCE)

@@ -119,7 +119,7 @@ def _scanned_segments(section: Section, index: int, level: float) -> Array:
         margin = 3 + accepted[-1] - accepted[0]
         low, high = grid[np.clip([accepted[0] - margin, accepted[-1] + margin], 0, len(grid) - 1)]
     edges = np.flatnonzero(np.diff(np.r_[False, inside, False])).reshape(-1, 2)
-    rows = (edges - [0, 1]).ravel()
+    rows = np.column_stack([edges[:, 0], edges[:, 1] - 1]).ravel()
     signs = np.tile([-1, 1], len(edges))
     gaps = abs(np.r_[-np.inf, grid, np.inf][rows + signs + 1] - grid[rows])
     directions = signs[:, None] * held[rows].astype(float)

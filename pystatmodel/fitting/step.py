@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import matrices
 from .matrices import Mask, Matrices
-from .objective import Array
+from .objective import Array, Indices
 from .problem import Problem
 
 #: The share of the way to a bound that a step may go while the minimum is far. A yield that
@@ -24,6 +24,9 @@ class Step(NamedTuple):
     definite: Mask
     #: The curvature was positive and no bound was met.
     plain: Mask
+
+    def take(self, rows: Mask) -> Step:
+        return Step(self.target[rows], self.gain[rows], self.definite[rows], self.plain[rows])
 
 
 def newton_step(
@@ -45,17 +48,17 @@ def newton_step(
     inside = ~np.logical_or.reduce(((target <= lower) | (target >= upper)) & (step != 0), 1)
     plain = definite & inside
     if np.count_nonzero(plain) < len(plain):
-        rows = np.flatnonzero(~plain)
-        state = x[rows], g[rows], hessian[rows], scale[rows]
-        lower, upper = (np.broadcast_to(bound, x.shape)[rows] for bound in (lower, upper))
-        if not cautious:
-            # What could be won on the way to the bounds tells whether the minimum is far.
-            moved = np.minimum(np.maximum(target[rows], lower), upper) - x[rows]
-            stake = np.minimum(gain[rows], abs(g[rows] * moved).sum(axis=1))
-            far = (stake > np.where(definite[rows], 10 + 0.01 * events, 1.0))[:, None]
-            lower = np.where(far, x[rows] + CAUTION * (lower - x[rows]), lower)
-            upper = np.where(far, x[rows] + CAUTION * (upper - x[rows]), upper)
-        target[rows], gain[rows] = _within_bounds(*state, target[rows], lower, upper)
+        rows, unbounded = np.flatnonzero(~plain), target.copy()
+        lower, upper = (np.broadcast_to(bound, x.shape) for bound in (lower, upper))
+
+        def confine(rows: Indices, lower: Array, upper: Array) -> None:
+            state: list[Any] = [x, g, hessian, scale, definite, unbounded, lower, upper]
+            target[rows], gain[rows] = _within_bounds(*(item[rows] for item in state))
+
+        confine(rows, lower, upper)
+        far = ~inside & (gain > np.where(definite, 10 + 0.01 * events, 1.0))
+        if not cautious and far.any():
+            confine(np.flatnonzero(far), x + CAUTION * (lower - x), x + CAUTION * (upper - x))
     return Step(target, gain, definite, plain)
 
 
@@ -74,35 +77,62 @@ def follow(hessian: Matrices, free: Mask, shift: Array) -> Array:
     return np.where(definite[:, None] & np.isfinite(step), step, 0.0)
 
 
+def _fall(g: Array, hessian: Matrices, move: Array) -> Array:
+    return -(move * (g + 0.5 * matrices.product(hessian, move))).sum(axis=1)
+
+
 def _within_bounds(
-    x: Array, g: Array, hessian: Matrices, scale: Array, target: Array, lower: Array, upper: Array
+    x: Array,
+    g: Array,
+    hessian: Matrices,
+    scale: Array,
+    definite: Mask,
+    target: Array,
+    lower: Array,
+    upper: Array,
 ) -> tuple[Array, Array]:
-    """Pin parameters to the bounds they cross, and solve again for the rest."""
+    """Minimise the parabola in a box, given its minimum without one.
+
+    This is the active-set method: go towards the minimum until a bound is met, pin what met it
+    and solve again; at the minimum, release what is pulled back inside. Every round goes down.
+    """
     diagonal = matrices.diagonal(hessian)
     moving = scale > 0
-    loose = moving.copy()
-    for attempt in range(6):
-        clipped = np.where(moving, np.minimum(np.maximum(target, lower), upper), x)
-        crossing = (clipped != target) & loose
-        rows = np.flatnonzero(crossing.any(axis=1))
-        if not rows.size or attempt == 5:
+    lower, upper = np.where(moving, lower, x), np.where(moving, upper, x)
+    reached, slope, loose = x.copy(), g.copy(), moving.copy()
+    rows = np.arange(len(x))
+    for _ in range(min(3 * x.shape[1], 40)):
+        here, matrix = reached[rows], hessian[rows]
+        clipped = np.minimum(np.maximum(target, lower[rows]), upper[rows])
+        crossing = clipped != target
+        blocked = crossing.any(axis=1)
+        if blocked.any():
+            reach = np.where(crossing, (clipped - here) / (target - here), 1.0)
+            share = reach.min(axis=1)[:, None]
+            met = crossing & (reach <= share)
+            short = np.where(met, clipped, here + share * (target - here))
+            # Pinning all at once saves rounds, if it goes lower.
+            drop = [_fall(slope[rows], matrix, point - here) for point in (short, clipped)]
+            cautious = (blocked & (drop[0] > drop[1]))[:, None]
+            clipped, crossing = (
+                np.where(cautious, short, clipped),
+                np.where(cautious, met, crossing),
+            )
+        reached[rows] = clipped
+        slope[rows] += matrices.product(matrix, clipped - here)
+        pulled = np.where(slope[rows] > 0, clipped > lower[rows], clipped < upper[rows])
+        released = pulled & ~loose[rows] & (definite[rows] & ~blocked)[:, None] & (slope[rows] != 0)
+        loose[rows] = (loose[rows] & ~crossing) | released
+        rows = rows[(blocked | released.any(axis=1)) & loose[rows].any(axis=1)]
+        if not rows.size:
             break
-        # Those that their own slope drives out go first: the others may only have been dragged.
-        driven = crossing & (g * (target - x) < 0)
-        crossing = np.where(driven.any(axis=1)[:, None], driven, crossing)
-        if attempt < 2:
-            reach = np.where(crossing, (clipped - x) / (target - x), np.inf)
-            crossing &= reach <= 2 * reach.min(axis=1)[:, None]
-        loose &= ~crossing
-        pinned = np.where(loose, x, clipped)[rows]
-        slope = g[rows] + matrices.product(hessian[rows], pinned - x[rows])
-        target[rows] = (
-            pinned + _solve(hessian[rows], diagonal[rows], (scale * loose)[rows], slope)[0]
-        )
+        step, _ = _solve(hessian[rows], diagonal[rows], scale[rows] * loose[rows], slope[rows])
+        target = reached[rows] + step
+    clipped = np.minimum(np.maximum(reached, lower), upper)
     gain = -0.5 * (g * (clipped - x)).sum(axis=1)
 
     # The best move of one parameter is always downhill, and is zero only at a stationary point.
-    alone = np.where(moving, np.minimum(np.maximum(x - g * scale * scale, lower), upper), x)
+    alone = np.minimum(np.maximum(x - g * scale * scale, lower), upper)
     gains = -0.5 * g * (alone - x)
     best = gains.max(axis=1)
     rows = np.flatnonzero(~(gain >= 0.5 * best))
@@ -123,8 +153,7 @@ def escape_step(problem: Problem, x: Array, g: Array, hessian: Matrices) -> tupl
     step = scale * axis / np.sqrt(np.maximum(-eigenvalue, 1.0))[:, None]
     target, gain = x, np.zeros(len(x))
     for candidate in (problem.clip(x + step), problem.clip(x - step)):
-        move = candidate - x
-        expected = -(move * (g + 0.5 * matrices.product(hessian, move))).sum(axis=1)
+        expected = _fall(g, hessian, candidate - x)
         better = (expected > gain) & (eigenvalue < -1e-7)
         target, gain = (
             np.where(better[:, None], candidate, target),
