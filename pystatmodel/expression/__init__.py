@@ -1,0 +1,44 @@
+"""Formulas as graphs: their operations, derivatives and values. Knows no statistics."""
+
+from . import operations, special
+from .derivatives import Order, derivative, derivatives
+from .evaluation import evaluate
+from .graph import (
+    ONE,
+    ZERO,
+    Expression,
+    Operand,
+    Symbol,
+    lift,
+    ordered,
+    substitute,
+    substitute_all,
+    symbols,
+)
+from .loops import grid_sum, integrate, row_sum, tabulate
+from .scaling import stable, stable_log
+
+__all__ = [
+    "ONE",
+    "ZERO",
+    "Expression",
+    "Operand",
+    "Order",
+    "Symbol",
+    "derivative",
+    "derivatives",
+    "evaluate",
+    "grid_sum",
+    "integrate",
+    "lift",
+    "operations",
+    "ordered",
+    "row_sum",
+    "special",
+    "stable",
+    "stable_log",
+    "substitute",
+    "substitute_all",
+    "symbols",
+    "tabulate",
+]

@@ -1,0 +1,286 @@
+"""Exact first and second derivatives, as expressions.
+
+One reverse sweep carries each node's adjoint and the second-order weights between pairs of nodes
+("edge pushing": Gower and Mello, Optim. Methods Softw. 27 (2012) 233). A loop is one node in that
+sweep: its own derivatives, in the few outside values that it reads, are loops of the same kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from .graph import (
+    ONE,
+    OPERATIONS,
+    ZERO,
+    Expression,
+    Symbol,
+    apply,
+    lift,
+    node,
+    ordered,
+    substitute_all,
+)
+from .operations import factor_out, join, logical_not, times
+
+#: "outer" ignores all curvature but that of `bend` nodes: a Gauss–Newton matrix.
+Order = Literal["gradient", "hessian", "outer"]
+Pair = tuple[Expression, Expression]
+Entry = tuple[Expression, Expression, Expression]
+Local = tuple[list[Pair], list[Entry]]
+_LOOPS = ("sum", "row_sum", "interpolate")
+_TWO = lift(2)
+
+
+class Derivatives(NamedTuple):
+    """The derivatives that are not identically zero; each unordered pair appears once."""
+
+    first: dict[Expression, Expression]
+    second: dict[Pair, Expression]
+
+
+def derivatives(root: Expression, inputs: Sequence[Expression], order: Order) -> Derivatives:
+    """The derivatives of `root` in `inputs`, which are taken as independent."""
+    return _Sweep(root, inputs, order).run(ONE)
+
+
+def derivative(root: Expression, variable: Expression) -> Expression:
+    """∂root/∂variable."""
+    return derivatives(root, [variable], "gradient").first.get(variable, ZERO)
+
+
+def differentiable_args(n: Expression) -> Sequence[Expression]:
+    """The arguments through which derivatives flow."""
+    match n.op:
+        case "where" | "join":
+            return n.args[1:]
+        case "row_sum" | "bend":
+            return n.args[:1]
+        case "sum":
+            return n.args[1:2]
+        case "interpolate":
+            return n.args[1], n.args[3]
+    return n.args if n.op in OPERATIONS and OPERATIONS[n.op].partials else ()
+
+
+@cache
+def _second_partials(op: str, arity: int) -> tuple[list[Symbol], dict[tuple[int, int], Expression]]:
+    """An operation's second derivatives, worked out once from its first, on placeholders."""
+    places = [Symbol(f"_{k}") for k in range(arity)]
+    rule = OPERATIONS[op].partials
+    assert rule is not None
+    slopes = rule(node(op, tuple(places)), *places)
+    second = {
+        (i, j): derivative(lift(slopes[i]), places[j])
+        for i in range(arity)
+        for j in range(i, arity)
+    }
+    return places, {pair: value for pair, value in second.items() if value is not ZERO}
+
+
+class _Sweep:
+    """The reverse sweep from one root. `outside` nodes are constant within the enclosing loop."""
+
+    def __init__(
+        self,
+        root: Expression,
+        inputs: Sequence[Expression],
+        order: Order,
+        outside: Sequence[Expression] = (),
+    ) -> None:
+        self.root, self.order = root, order
+        self.inputs = {variable: k for k, variable in enumerate(inputs)}
+        #: For each node that depends on an input, a bit for each input that it depends on.
+        self.reach: dict[Expression, int] = {}
+        #: Nodes differentiated down to the inputs by a sweep of their own, and then in one step.
+        self.whole = set(outside)
+        self.nodes = ordered([root], lambda n: () if n in self.inputs else differentiable_args(n))
+        for n in self.nodes:
+            bits = 1 << self.inputs[n] if n in self.inputs else 0
+            if not bits:
+                for arg in differentiable_args(n):
+                    bits |= self.reach.get(arg, 0)
+            if bits:
+                self.reach[n] = bits
+        self.weights: dict[Expression, dict[Expression, Expression]] = {}
+
+    def run(self, seed: Expression) -> Derivatives:
+        adjoints = {self.root: seed}
+        # Where each node counts at all: in a branch not taken, its slope may be NaN.
+        live = {self.root: ONE}
+        for n in reversed(self.nodes):
+            if n not in self.reach or n in self.inputs or n not in live:
+                continue
+            adjoint, row = adjoints.pop(n, ZERO), self.weights.pop(n, {})
+            first, second = self._local(n, linear=not row)
+            if live[n] is not ONE:
+                first = [(a, _guard(live[n], slope)) for a, slope in first]
+                second = [(a, b, _guard(live[n], value)) for a, b, value in second]
+            for a, slope in first:
+                adjoints[a] = adjoints.get(a, ZERO) + times(adjoint, slope)
+            self._mark_live(n, live, [a for a, *_ in first] + [a for s in second for a in s[:2]])
+            if row:
+                self._push(n, row, first)
+            for a, b, value in second:
+                self._add_weight(a, b, times(adjoint, value))
+        return Derivatives(
+            {a: adjoints[a] for a in self.inputs if adjoints.get(a, ZERO) is not ZERO},
+            {
+                (a, b): value
+                for a in self.inputs
+                for b, value in self.weights.get(a, {}).items()
+                if self.inputs[a] <= self.inputs[b]
+            },
+        )
+
+    @staticmethod
+    def _mark_live(n: Expression, live: dict[Expression, Expression], used: list[Expression]) -> None:
+        for a in used:
+            condition = live[n]
+            if n.op in ("where", "join") and a in n.args[1:]:
+                skipped = logical_not(n.args[0])
+                condition = condition & (logical_not(skipped) if a is n.args[1] else skipped)
+            live[a] = live[a] | condition if a in live else condition
+
+    def _add_weight(self, a: Expression, b: Expression, value: Expression) -> None:
+        if value is not ZERO:
+            row = self.weights.setdefault(a, {})
+            row[b] = self.weights.setdefault(b, {})[a] = row.get(b, ZERO) + value
+
+    def _push(self, n: Expression, row: dict[Expression, Expression], first: list[Pair]) -> None:
+        """Hand the second-order weights on `n` down to its arguments."""
+        for other, weight in row.items():
+            if other is n:
+                for i, (a, slope) in enumerate(first):
+                    partial = times(weight, slope)
+                    for b, other_slope in first[i:]:
+                        self._add_weight(a, b, times(partial, other_slope))
+            else:
+                del self.weights[other][n]
+                for a, slope in first:
+                    value = times(weight, slope)
+                    self._add_weight(a, other, times(_TWO, value) if a is other else value)
+
+    def _local(
+        self, n: Expression, linear: bool
+    ) -> Local:
+        """A node's derivatives in what it reads; second ones may come in several terms."""
+        inputs = list(self.inputs)
+        if n in self.whole:
+            return _listed(_Sweep(n, inputs, self.order).run(ONE))
+        if n.op in _LOOPS:
+            return self._loop(n)
+        if n.op == "bend":
+            score = _Sweep(n.args[0], inputs, "gradient", list(self.whole)).run(ONE).first
+            return [], _outer(n.args[1], score) if self.order == "outer" else []
+        if n.op == "log" and linear and n.varying and self.reach[n].bit_count() > 2:
+            # ∇² ln f = ∇²f / f − ∇ln f ∇ln fᵀ: the first part is sparse, the second a product.
+            inner = _Sweep(n.args[0], inputs, self.order, list(self.whole)).run(1 / n.args[0])
+            first, second = _listed(inner)
+            return first, second + (_outer(-ONE, inner.first) if self.order == "hessian" else [])
+        return self._elementary(n)
+
+    def _elementary(
+        self, n: Expression
+    ) -> Local:
+        rule = OPERATIONS[n.op].partials
+        assert rule is not None
+        slopes: dict[Expression, Expression] = {}
+        for a, slope in zip(n.args, rule(n, *n.args), strict=True):
+            if a in self.reach:
+                slopes[a] = slopes.get(a, ZERO) + slope
+        second = []
+        if self.order == "hessian":
+            places, rules = _second_partials(n.op, len(n.args))
+            pairs = [(i, j) for i, j in rules if n.args[i] in slopes and n.args[j] in slopes]
+            if pairs:
+                changes = dict(zip(places, n.args, strict=True))
+                values = substitute_all([rules[pair] for pair in pairs], changes)
+                for (i, j), value in zip(pairs, values, strict=True):
+                    twice = i != j and n.args[i] is n.args[j]
+                    second.append((n.args[i], n.args[j], 2 * value if twice else value))
+        return [(a, slope) for a, slope in slopes.items() if slope is not ZERO], second
+
+    def _loop(
+        self, n: Expression
+    ) -> Local:
+        body = n.args[0] if n.op == "row_sum" else n.args[1]
+
+        def inside(m: Expression) -> bool:
+            return bool(m.varying) if n.op == "row_sum" else n.args[0] in m.varying
+
+        def descend(m: Expression) -> Sequence[Expression]:
+            return differentiable_args(m) if inside(m) else ()
+
+        read = [m for m in ordered([body], descend) if m in self.reach and not inside(m)]
+        variables = self._variables(read)
+        self.whole.update(v for v in variables if v not in self.inputs)
+        outside = [m for m in read if m not in variables]
+        # An interpolation also moves with its position, as its body does with its variable.
+        meaning = {v: v for v in variables}
+        if n.op == "interpolate" and n.args[3] in self.reach:
+            meaning[n.args[0]] = n.args[3]
+        inner = _Sweep(body, list(meaning), self.order, outside).run(ONE)
+
+        def loop(term: Expression) -> Expression:
+            fixed, rest = factor_out(term)
+            args = (rest,) if n.op == "row_sum" else (n.args[0], rest, *n.args[2:])
+            return times(fixed, node(n.op, args))
+
+        def split(term: Expression) -> Expression:
+            # Separate sums for the two parts keep products pure, and often exist already.
+            if term.op in ("add", "subtract") and n.op == "row_sum":
+                return apply(term.op, *map(loop, term.args))
+            return loop(term)
+
+        first: dict[Expression, Expression] = {}
+        for v, slope in inner.first.items():
+            first[meaning[v]] = first.get(meaning[v], ZERO) + loop(slope)
+        return list(first.items()), [
+            (meaning[a], meaning[b], split(value) * (1 + (a is not b and meaning[a] is meaning[b])))
+            for (a, b), value in inner.second.items()
+        ]
+
+    def _variables(self, read: list[Expression]) -> list[Expression]:
+        """Few nodes, close to the loop, through which it depends on the inputs."""
+        inputs = list(self.inputs)
+        groups: dict[int, list[Expression]] = {}
+        for m in sorted(read, key=lambda m: self.reach[m].bit_count()):
+            groups.setdefault(self.reach[m], []).append(m)
+        chosen: dict[Expression, None] = {}
+        covered = used = 0
+        for bits, group in groups.items():
+            used |= bits
+            if bits.bit_count() == 1 and (len(group) > 1 or group[0] in self.inputs):
+                chosen[inputs[bits.bit_length() - 1]] = None
+                covered |= bits
+                continue
+            for m in group:
+                below = ordered([m], lambda k: () if k in chosen else differentiable_args(k))
+                if bits & ~covered and any(k in self.inputs and k not in chosen for k in below):
+                    chosen[m] = None
+        if len(chosen) > used.bit_count() + 2:
+            return [v for k, v in enumerate(inputs) if used >> k & 1]
+        return list(chosen)
+
+
+def _guard(condition: Expression, slope: Expression) -> Expression:
+    values = slope.args[1:] if slope.op == "where" else [slope]
+    return slope if all(v.op == "constant" for v in values) else join(condition, slope, 0)
+
+
+def _listed(found: Derivatives) -> Local:
+    return list(found.first.items()), [(a, b, value) for (a, b), value in found.second.items()]
+
+
+def _outer(
+    weight: Expression, slopes: dict[Expression, Expression]
+) -> list[Entry]:
+    items = list(slopes.items())
+    return [
+        (a, b, times(times(weight, slope), other))
+        for i, (a, slope) in enumerate(items)
+        for b, other in items[i:]
+    ]

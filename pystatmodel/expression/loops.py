@@ -1,0 +1,209 @@
+"""Sums, integrals and interpolations: the nodes that loop.
+
+sum(variable, body, domain)            Σ weight · body over the domain's points
+grid(points, weights)                  a constant domain
+mesh(variable, body, lower, upper, …)  Gauss points on panels that are refined, from the given
+                                       breaks, until `body` is resolved: anew at each evaluation
+interpolate(variable, body, mesh, x)   body at variable = x, from a polynomial on each panel
+row_sum(body)                          Σ body over the rows of the data
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+from numpy.typing import NDArray
+
+from .features import landmarks, moving_edges
+from .graph import ZERO, Expression, Operand, Symbol, array, lift, node, substitute
+from .operations import (
+    add_up,
+    arcsinh,
+    detach,
+    equal,
+    exp,
+    factor_out,
+    join,
+    maximum,
+    sinh,
+    times,
+)
+from .scaling import LOWEST, split_exponential
+
+POINTS = 16
+MAX_PANELS = 400
+#: The estimated error allowed in an integral, relative to ∫|f|. It is that of a polynomial fit:
+#: the Gauss sum itself is far better wherever the integrand is smooth.
+INTEGRAL_TOLERANCE = 3e-9
+#: The error allowed in an interpolation, averaged over its range.
+TABLE_TOLERANCE = 1e-7
+#: A mesh that runs out of panels this many times above its tolerance gives NaN.
+FAILURE_FACTOR = 1e4
+#: How far a panel's end points are moved inside it, in units of its width and of its position.
+NUDGE_WIDTH, NUDGE_POSITION = 1e-14, 1e-15
+#: Panels narrower than this, relative to their position, are not halved.
+FINEST = 1e-12
+# An infinite range is mapped by x = centre + _UNIT · sinh(v), which treats every scale alike.
+_UNIT, _REACH = 1e-25, 288.0
+
+
+class Rule(NamedTuple):
+    """The points and weights of one panel, [−1, 1]."""
+
+    points: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    #: Points that include the ends, so that a spike there is seen.
+    probes: NDArray[np.float64]
+    #: Rows: the probes' quadrature weights, and their two highest Legendre coefficients.
+    probe_weights: NDArray[np.float64]
+    #: From values at `points` to the coefficients of the polynomial through them.
+    to_powers: NDArray[np.float64]
+
+
+@cache
+def rule() -> Rule:
+    points, weights = legendre.leggauss(POINTS)
+    probes = -np.cos(np.arange(POINTS) * (math.pi / (POINTS - 1)))
+    to_legendre = np.linalg.inv(legendre.legvander(probes, POINTS - 1))
+    to_powers = np.linalg.inv(np.vander(points, increasing=True))
+    return Rule(points, weights, probes, 2 * to_legendre[[0, -2, -1]], to_powers)
+
+
+def _bind(body: Expression, symbol: Expression, *others: Expression) -> tuple[Expression, ...]:
+    """A new loop variable, and `body` in terms of it. Equal loops get equal variables."""
+    variable = node("variable", (), 1 + max(e.level for e in (body, *others)))
+    return variable, substitute(body, {symbol: variable})
+
+
+def row_sum(body: Operand) -> Expression:
+    """Σ body over the rows of the data."""
+    return ZERO if lift(body) is ZERO else node("row_sum", (lift(body),))
+
+
+def grid_sum(body: Operand, symbol: Expression, points: Any, weights: Any = None) -> Expression:
+    """Σ weight · body over constant values of `symbol`."""
+    points = np.asarray(points, float)
+    weights = np.ones(len(points)) if weights is None else np.asarray(weights, float)
+    if len(points) <= 4:
+        pairs = zip(points, weights, strict=True)
+        return add_up(w * substitute(lift(body), {symbol: p}) for p, w in pairs)
+    padding = -len(points) % POINTS
+    grid = array(np.pad(points, (0, padding), "edge")), array(np.pad(weights, (0, padding)))
+    return node("sum", (*_bind(lift(body), symbol), node("grid", grid)))
+
+
+def _is_infinite(end: Expression) -> bool:
+    return end.op == "constant" and math.isinf(end.payload)
+
+
+def _is_moving(end: Expression) -> bool:
+    return end.op not in ("constant", "symbol") or (end.op == "symbol" and not end.varying)
+
+
+def _clipped(point: Expression, lower: Expression, upper: Expression) -> Expression:
+    """`point` inside the range; NaN becomes an end."""
+    return join(point > lower, join(point < upper, point, upper), lower)
+
+
+def _centre(lower: Expression, upper: Expression, breaks: Sequence[Expression]) -> Expression:
+    """Where the map of an infinite range starts: its finite end, or else a landmark."""
+    for end in (lower, upper):
+        if not _is_infinite(end):
+            return end
+    moving = [b for b in breaks if b is not ZERO]
+    return detach(join(abs(moving[0]) < np.inf, moving[0], 0)) if moving else ZERO
+
+
+def integrate(
+    body: Operand, symbol: Expression, lower: Operand, upper: Operand, breaks: Sequence[Any] = ()
+) -> Expression:
+    """∫ body d symbol, by adaptive quadrature, as exp(shift) · rest so that it cannot underflow.
+
+    The limits may be expressions; an infinite one must be a number. `breaks` are further points
+    where the integrand changes quickly. A divergent integral is infinite or NaN.
+    """
+    t = Symbol("t", column=True)
+    body, lower, upper = substitute(lift(body), {symbol: t}), lift(lower), lift(upper)
+    if t not in body.varying:
+        return body * (upper - lower)
+    points = list(dict.fromkeys([*landmarks(body, t), *map(lift, breaks)]))
+    exponent, factor = split_exponential(body)
+    fixed, factor = factor_out(factor)
+    shift = _highest(exponent, t, lower, upper, points)
+    body = times(factor, exp(exponent - shift))
+
+    # Cutting at edges that move with a parameter puts their motion into the derivatives.
+    edges = moving_edges(body, t)[:4]
+    edges = [_clipped(join(abs(e) < np.inf, e, 0), lower, upper) for e in edges]
+    for last in range(len(edges) - 1, 0, -1):
+        for k in range(last):
+            a, b = edges[k : k + 2]
+            edges[k : k + 2] = join(a < b, a, b), join(a < b, b, a)
+    ends = [lower, *edges, upper]
+    pieces = [_piece(body, t, ends[k], ends[k + 1], points) for k in range(len(ends) - 1)]
+    return exp(shift) * times(fixed, add_up(pieces))
+
+
+def _highest(
+    exponent: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
+) -> Expression:
+    """The largest value of `exponent` at the landmarks and the finite ends."""
+    if t not in exponent.varying:
+        return exponent
+    places = [end for end in (lower, upper) if not _is_infinite(end)]
+    if len(places) == 2:
+        places.append(0.5 * (lower + upper))
+    places += [_clipped(p, lower, upper) for p in points]
+    values = [substitute(exponent, {t: p}) for p in dict.fromkeys(places)]
+    highest = reduce(maximum, (join(v < np.inf, v, LOWEST) for v in values), LOWEST)
+    return detach(join(highest > 0.5 * LOWEST, highest, 0))
+
+
+def _piece(
+    body: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
+) -> Expression:
+    if _is_infinite(lower) or _is_infinite(upper):
+        centre = _centre(lower, upper, points)
+        step = _UNIT * sinh(t)
+        mapped = substitute(body, {t: centre + step}) * (_UNIT * np.cosh(t))
+        # Overflow, far beyond any physical scale, is not part of the integral.
+        mapped = join(~equal(mapped, 0) & (equal(mapped, mapped) | (abs(step) < 1e30)), mapped, 0)
+        ends = [math.copysign(_REACH, float(e)) if _is_infinite(e) else 0.0 for e in (lower, upper)]
+        breaks = [arcsinh((p - centre) / _UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
+        total = _quadrature(mapped, t, lift(ends[0]), lift(ends[1]), breaks)
+        remainder = add_up(abs(substitute(mapped, {t: end})) for end in ends if end)
+        return total + join(remainder > 1e-9 * abs(total), np.inf, 0)
+    if _is_moving(lower) or _is_moving(upper):
+        width = upper - lower
+        mapped = substitute(body, {t: lower + width * t})
+        unit = _quadrature(mapped, t, ZERO, lift(1), [(p - lower) / width for p in points])
+        return join(width > 0, width * unit, 0)
+    return _quadrature(body, t, lower, upper, points)
+
+
+def _quadrature(
+    body: Expression, t: Symbol, lower: Expression, upper: Expression, breaks: Sequence[Expression]
+) -> Expression:
+    variable, bound = _bind(body, t, lower, upper, *breaks)
+    mesh = node("mesh", (variable, bound, lower, upper, *breaks), "integral")
+    return node("sum", (variable, bound, mesh))
+
+
+def tabulate(
+    body: Expression, symbol: Expression, lower: float, upper: float, breaks: Sequence[Any] = ()
+) -> Expression:
+    """`body`, read from a table over a finite range of `symbol`, to an absolute 1e-7.
+
+    The table is made once for each evaluation, however many rows read it. It suits a costly,
+    smooth function of one column, such as the logarithm of a convolution.
+    """
+    points = [*landmarks(body, symbol), *map(lift, breaks)]
+    points = [p for p in points if symbol not in p.varying]
+    variable, bound = _bind(body, symbol, *points)
+    mesh = node("mesh", (variable, bound, lift(lower), lift(upper), *points), "table")
+    return node("interpolate", (variable, bound, mesh, symbol))
