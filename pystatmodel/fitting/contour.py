@@ -66,6 +66,15 @@ class _Plane:
                 spans = np.linalg.norm(self.axes, axis=1) / (self.upper - self.lower)
                 self.axes[:, 0] /= max(1.0, spans[0])
 
+    def reshape(self, places: Array) -> bool:
+        """Change the coordinates if points on the edge show that they are far from round."""
+        variances, directions = np.linalg.eigh(2 * np.cov(np.r_[places, [[0.0, 0.0]]].T))
+        if not variances[0] > 0 or variances[1] < 9 * variances[0]:
+            return False
+        directions[:, 1] = _left(directions[:, 0])
+        self.axes = self.axes @ (directions * np.sqrt(variances))
+        return True
+
     def _embed(self, pairs: Array) -> tuple[np.ndarray, Array]:
         full = np.zeros((len(pairs), len(self.held)))
         full[:, self.indices] = pairs
@@ -137,10 +146,14 @@ def outline(
     paths: list[Array] = []
     for row in range(len(origins.values)):
         plane = _Plane(section, indices, level, origins.take([row]))
-        known = [plane.places(path) for path in paths]
-        if sum(_angle(path[:-1], path[1:]).sum() for path in known) > np.pi:
+        if sum(_angle(path[:-1], path[1:]).sum() for path in map(plane.places, paths)) > np.pi:
             continue  # a path already winds around this valley
         places, headings, at_bound, fits = plane.rays(points)
+        for _ in range(4):
+            if not plane.reshape(places):
+                break
+            places, headings, at_bound, fits = plane.rays(points)
+        known = [plane.places(path) for path in paths]
         chords = np.roll(places, -1, axis=0) - places
         bends = np.r_[_angle(headings, chords), _angle(chords, np.roll(headings, -1, axis=0))]
         if not at_bound.any() and abs(bends).max() < max(0.75 * TURN, 1.5 * np.pi / points):
@@ -155,7 +168,7 @@ def outline(
             heading = headings[k] if guided else _left(places[k]) / np.linalg.norm(places[k])
             seed = _Point(places[k], heading, guided, fits.take([k]), np.inf)
             seed = _polished(plane, seed, 1e-3 * stride)
-            if not any(_passes(path, seed, 0.5 * stride) for path in known):
+            if not any(_passes(path, seed, (0.01 if guided else 0.5) * stride) for path in known):
                 known.append(_walk(plane, seed, stride, points))
                 paths.append(plane.parameters(known[-1]))
     return paths
@@ -201,7 +214,8 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
             bend, limit = 0.0, 8.0 if there.guided else 1.5
         else:
             turn = float(_angle(here.heading, there.heading))
-            bend, limit = turn / length, min(4.0, 0.6 * TURN / max(abs(turn), 1e-9))
+            strain = np.sqrt(abs(turn) * length * _steepness(plane, there))
+            bend, limit = turn / length, 1 / max(0.25, abs(turn) / (0.6 * TURN), 1.5 * strain)
         chord = np.array([here.place, there.place])
         ahead = (seed.place - here.place) @ (there.place - here.place) <= length**2 * 1.0001
         if away and ahead and _passes(chord, seed, 0.0 if seed.guided else least):
@@ -239,6 +253,12 @@ def _edge(plane: _Plane, place: Array, fit: Minima) -> tuple[float, Array, bool]
     return excess / steepness, gradient / steepness, abs(excess) < min(2e-3, max(depth / 20, 1e-8))
 
 
+def _steepness(plane: _Plane, point: _Point) -> float:
+    """The inverse of the valley's half width; zero on a bound."""
+    (excess,), (gradient,) = plane.rise(point.fit)
+    return float(np.linalg.norm(gradient) / np.sqrt(plane.level)) if abs(excess) < 1e-2 else 0.0
+
+
 def _polished(plane: _Plane, point: _Point, precision: float) -> _Point:
     """The point, moved onto the edge to well within `precision`."""
     for _ in range(4):
@@ -270,6 +290,10 @@ def _step(plane: _Plane, here: _Point, length: float, angle: float) -> tuple[_Po
                 None,
                 0.9 * corner if 0 < corner < 0.6 else 0.85 * corner if 0 < corner < 1 else 0.5,
             )
+        # To stray from the tangent by the valley's width is to risk landing on another edge.
+        stray = abs((there.place - here.place) @ _left(here.heading))
+        if stray * _steepness(plane, here) > 0.5:
+            break
         if close and abs(outside) < 0.03 * length and plane.box(there.place[None])[0][0] < 1e-9:
             return there, 1.0
         ratio = np.clip((there.place - here.place) @ normal / length, -1.0, 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import matrices
 from .covariance import spread
-from .migrad import MOST_PARAMETERS, migrad
+from .migrad import MOST_PARAMETERS, migrad, reached
 from .minimise import alternatives, least, pose, solve
 from .minimum import Minimum
 from .newton import descend
@@ -40,10 +40,15 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
     smoothness = problem.objective.smoothness
     minuit = None
     smooth = smoothness >= Smoothness.NUMERICAL
+    if smooth and best.converged[0] and best.gains[0, 1] > 1e-10 * problem.objective.events:
+        # With few events, even the last small step changes the curvature noticeably.
+        values, gradient, hessian, usable = problem.derivatives(best.points)
+        if usable[0]:
+            best.values[:], best.gradient[:], best.hessian[:] = values, gradient, hessian
     if smooth and best.converged[0] and 0 < np.count_nonzero(best.free) <= MOST_PARAMETERS:
-        minuit, reached = migrad(problem, best)
+        minuit = migrad(problem, best)
         if minuit.fval is not None and minuit.fval < best.values[0] - 1e-4:
-            best, minuit = solve(problem, reached), None
+            best, minuit = solve(problem, reached(problem, best, minuit)), None
     if smoothness > Smoothness.JUMPS or not best.converged[0]:
         return judge(problem, best, minuit)
 

@@ -24,12 +24,22 @@ class _Function:
     a thousandth of a standard deviation the parabola is the function, and answers in its place.
     """
 
+    errordef = 0.5
+
     def __init__(self, problem: Problem, known: Minima, columns: Any) -> None:
         self.problem, self.columns = problem, columns
+        names, lower, upper = (
+            problem.objective.names,
+            problem.lower.tolist(),
+            problem.upper.tolist(),
+        )
+        # iminuit reads names and limits from this attribute.
+        self._parameters = {names[k]: (lower[k], upper[k]) for k in columns.tolist()}
         self.point, self.known_value = known.points[0], float(known.values[0])
         self.centre, self.known_gradient = self.point[columns], known.gradient[0, columns]
         self.known_hessian = known.hessian[0]
         self.curvature = abs(matrices.diagonal(known.hessian)[0, columns])
+        self.flat = np.count_nonzero(self.curvature) < len(columns)
         smooth = problem.objective.smoothness >= Smoothness.NUMERICAL
         self.reach = 1e-6 if smooth and known.converged[0] else -1.0
         self.last: tuple[bytes, float, Array] = (b"", 0.0, self.centre)
@@ -43,13 +53,18 @@ class _Function:
         key = x.tobytes()
         if key != self.last[0]:
             move = x - self.centre
-            if not (move * move) @ self.curvature < self.reach or not (
-                self.curvature.all() or abs(move).max() <= 1e-12 * abs(x).max()
+            distance = (move * move) @ self.curvature
+            # A parameter with no curvature has no standard deviation to measure a move by.
+            if not distance < self.reach or (
+                self.flat and (abs(move) > 1e-12 * abs(x))[self.curvature == 0].any()
             ):
                 return None
-            change = (self.known_hessian @ (self._points(x)[0] - self.point))[self.columns]
-            value = self.known_value + move @ (self.known_gradient + 0.5 * change)
-            self.last = key, value, self.known_gradient + change
+            if distance < 1e-20:
+                self.last = key, self.known_value, self.known_gradient
+            else:
+                change = (self.known_hessian @ (self._points(x)[0] - self.point))[self.columns]
+                value = self.known_value + move @ (self.known_gradient + 0.5 * change)
+                self.last = key, value, self.known_gradient + change
         return self.last[1:]
 
     def __call__(self, x: Array) -> float:
@@ -71,13 +86,13 @@ class _Function:
         return matrices.diagonal(hessian)[0, self.columns]
 
 
-def migrad(problem: Problem, known: Minima) -> tuple[Minuit, Array]:
-    """Run MIGRAD from a batch of one, and return it with the point it reached."""
+def migrad(problem: Problem, known: Minima) -> Minuit:
+    """Run MIGRAD over the free parameters of a batch of one."""
     from iminuit import Minuit
 
     objective = problem.objective
     # Minuit mishandles derivatives when some of its parameters are fixed.
-    columns = np.flatnonzero(known.free[0])
+    columns = known.free[0].nonzero()[0]
     function = _Function(problem, known, columns)
     seeded = function.reach > 0
     derivatives: dict[str, Any] = {}
@@ -85,18 +100,12 @@ def migrad(problem: Problem, known: Minima) -> tuple[Minuit, Array]:
         derivatives["grad"] = function.gradient
     if seeded:
         derivatives["g2"] = function.second_derivatives
-    names = [objective.names[column] for column in columns]
-    minuit = Minuit(function, function.centre, name=names, **derivatives)
-    minuit.errordef = 0.5
-    minuit.print_level = 0
+    minuit = Minuit(function, function.centre, hessian=False, **derivatives)
     errors = function.curvature**-0.5
-    if not (seeded and function.curvature.all()):
+    if function.flat or not seeded:
         widths = 0.1 * problem.widths(function.point)[columns]
         errors = np.where((errors > 0) & (errors < widths), errors, widths)
     minuit.errors = errors.tolist()
-    minuit.limits = list(
-        zip(problem.lower[columns].tolist(), problem.upper[columns].tolist(), strict=True)
-    )
     if seeded:
         minuit.strategy = 0
         minuit.migrad(iterate=1)
@@ -105,5 +114,11 @@ def migrad(problem: Problem, known: Minima) -> tuple[Minuit, Array]:
         minuit.tol = 1e-3
         minuit.migrad(ncall=500 + 100 * len(columns), iterate=2)
         minuit.tol = 0.1
-    reached = function._points(np.array(minuit.values))
-    return minuit, problem.clip(reached) if np.isfinite(reached).all() else known.points
+    return minuit
+
+
+def reached(problem: Problem, known: Minima, minuit: Minuit) -> Array:
+    """Where Minuit ended, as a batch of one."""
+    points = known.points.copy()
+    points[known.free] = np.array(minuit.values)
+    return problem.clip(points) if np.isfinite(points).all() else known.points

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import matrices
 from .matrices import Mask
-from .migrad import MOST_PARAMETERS, migrad
+from .migrad import MOST_PARAMETERS, migrad, reached
 from .newton import descend
 from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
@@ -156,8 +156,9 @@ def _rescue(
         single = problem.take(rows)
         if single.free.sum() > MOST_PARAMETERS:
             continue
-        _, reached = migrad(single, minima.take(rows))
-        minima.improve(rows, descend(single, reached, tolerance, passes=40))
+        stuck = minima.take(rows)
+        point = reached(single, stuck, migrad(single, stuck))
+        minima.improve(rows, descend(single, point, tolerance, passes=40))
         if black_box and minima.stop[row] == Stop.STALLED:
             # Its finite differences may be straddling a kink, or drowning in noise.
             minima.improve(rows, simplex_search(single, minima.take(rows), single.free[0]))
@@ -177,6 +178,6 @@ def _nothing(starts: Array) -> Minima:
         free=np.zeros((count, n), dtype=bool),
         stop=np.zeros(count, dtype=np.int64),
         detours=np.zeros(count, dtype=np.int64),
-        crept=np.zeros(count, dtype=bool),
+        gains=np.zeros((count, 2)),
         fall=np.zeros(count),
     )

@@ -75,7 +75,7 @@ class Minimum:
         with np.errstate(all="ignore"):
             minuit = self.migrad
             if minuit is None:
-                minuit, _ = migrad(pose(self.objective, self.point[None])[0], self.minima)
+                minuit = migrad(pose(self.objective, self.point[None])[0], self.minima)
             # MIGRAD had too short a way to go to learn the correlations.
             return minuit.hesse() if minuit.npar <= MOST_PARAMETERS else minuit
 

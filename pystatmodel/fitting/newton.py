@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from . import matrices
+from .glide import glide
 from .matrices import Mask
 from .objective import Array, Smoothness
-from .problem import Minima, Problem, Stop
-from .step import Step, escape_step, newton_step
+from .problem import Evaluation, Minima, Problem, Stop
+from .step import LEAP, Step, arrived, escape_step, newton_step
 
 
 def descend(
@@ -22,18 +23,35 @@ def descend(
 
     Each pass evaluates the rows still running, once. A `cautious` descent never reaches a bound.
     """
+    tolerance = tolerance or problem.tolerance
+    objective = problem.objective
+    # Which way a toy goes must not depend on whether it happens to be alone in its batch.
+    alone = len(starts) == 1 and problem.which is None and not (cautious or objective.sparse)
     with np.errstate(all="ignore"):
-        return _Descent(problem, starts, tolerance or problem.tolerance).run(passes, cautious)
+        if not (alone and objective.smoothness >= Smoothness.NUMERICAL and starts.size <= 100):
+            return _Descent(problem, starts, problem.derivatives(starts), tolerance).run(
+                passes, cautious
+            )
+        begun = glide(problem, starts, tolerance, passes)
+        if begun.stop[0] != Stop.STALLED:
+            return begun
+        state = begun.values, begun.gradient, begun.hessian, np.ones(1, dtype=bool)
+        minima = _Descent(problem, begun.points, state, tolerance).run(passes, cautious)
+        minima.detours[:] += begun.detours
+        minima.fall[:] += begun.fall
+        return minima
 
 
 class _Descent:
     """The rows still running; each is written to `result` as it ends."""
 
-    def __init__(self, problem: Problem, starts: Array, tolerance: float) -> None:
+    def __init__(
+        self, problem: Problem, starts: Array, state: Evaluation, tolerance: float
+    ) -> None:
         count = len(starts)
         self.problem, self.tolerance = problem, tolerance
         self.x = starts
-        self.f, self.g, self.hessian, self.usable = problem.derivatives(starts)
+        self.f, self.g, self.hessian, self.usable = state
         self.first_value, self.first_gradient = self.f, self.g
         self.rows = np.arange(count)
         # The line search: the greatest gain that the next step may aim for.
@@ -43,8 +61,6 @@ class _Descent:
         self.walled = np.zeros(count, dtype=bool)
         self.open_bound = np.zeros(count, dtype=bool)
         self.searching = False
-        exact = problem.objective.smoothness != Smoothness.NUMERICAL
-        self.rounding = 4e-15 if exact else 1e-13
         self.parts: list[tuple[np.ndarray, Minima]] = []
 
     def run(self, passes: int, cautious: bool) -> Minima:
@@ -64,11 +80,8 @@ class _Descent:
         step = newton_step(self.problem, self.x, self.f, self.g, self.hessian, cautious)
         gain = step.gain
         saddle = None
-        if self.searching or last or np.count_nonzero(gain < max(1e-5, self.tolerance)):
-            # After a step that cut the gain a thousandfold, the next needs no checking.
-            close = (gain < self.tolerance) | (
-                step.plain & (gain < 1e-5) & (gain < 1e-3 * self.last_gain)
-            )
+        if self.searching or last or np.count_nonzero(gain < max(LEAP, self.tolerance)):
+            close = arrived(gain, self.last_gain, step.plain, self.tolerance)
             saddle = self._find_saddles(close, step)
             stop, ending = self._verdict(step, close, saddle, last)
             if np.count_nonzero(ending):
@@ -105,24 +118,24 @@ class _Descent:
         self, step: Step, close: Mask, saddle: Mask, last: bool
     ) -> tuple[np.ndarray | Stop, Mask]:
         """Why each row would end now, and which do."""
-        arrived = close > saddle
-        if not (self.searching or last) and not np.count_nonzero(arrived > step.plain):
-            return Stop.MINIMUM, arrived
+        there = close > saddle
+        if not (self.searching or last) and not np.count_nonzero(there > step.plain):
+            return Stop.MINIMUM, there
         problem = self.problem
         floor = np.maximum(self._noise(), 1e-2 * self.tolerance)
         stalled = ~(self.allowance > np.where(saddle, np.sqrt(floor * step.gain), floor))
         stalled |= ~np.isfinite(step.gain)
-        minimum = arrived | (stalled & (saddle | (step.gain < 100 * np.maximum(floor, 1e-8))))
+        minimum = there | (stalled & (saddle | (step.gain < 100 * np.maximum(floor, 1e-8))))
         # On a line, the foot of a wall is a minimum; with more freedom one could slide along it.
         minimum |= stalled & self.walled & (problem.free.sum(axis=1) == 1)
         runaway = self._runaway()
         stop = np.where(self.walled, Stop.WALL, Stop.STALLED)
         stop = np.where(runaway, Stop.RUNAWAY, np.where(minimum, Stop.MINIMUM, stop))
         landing = self._landing(step.target).any(axis=1) & ~self.open_bound
-        return stop, (arrived & ~landing) | stalled | last
+        return stop, (there & ~landing) | stalled | last
 
     def _noise(self) -> Array:
-        return self.rounding * (abs(self.f) + self.problem.objective.events)
+        return self.problem.rounding * (abs(self.f) + self.problem.objective.events)
 
     def _landing(self, target: Array) -> Mask:
         return ((target <= self.problem.lower) | (target >= self.problem.upper)) & (
@@ -188,12 +201,12 @@ class _Descent:
         if step is not None:
             # The last step is too short to need evaluating, and doubles the digits.
             gain = step.gain[rows]
-            leap = converged & step.plain[rows] & (gain < max(1e-5, self.tolerance))
+            leap = converged & step.plain[rows] & (gain < max(LEAP, self.tolerance))
             moved = np.where(leap[:, None], step.target[rows], x)
             x, f, g = moved, f - np.where(leap, gain, 0.0), g + matrices.product(hessian, moved - x)
-            crept = gain > 1e-2 * self.last_gain[rows]
+            gains = np.array([self.last_gain[rows], gain]).T
         else:
-            x, crept = x.copy(), converged.copy()
+            x, gains = x.copy(), np.zeros((count, 2))
         room = np.minimum(x - problem.lower, problem.upper - x)
         at_bound = (room * room * abs(matrices.diagonal(hessian)) < 1e-11) & problem.free
         if step is not None and (self.searching or np.count_nonzero(self.open_bound)):
@@ -207,7 +220,7 @@ class _Descent:
             ] & problem.free
         choice = np.zeros(count, dtype=np.int64)
         free, detours = problem.free.copy(), self.detours[rows]
-        history = stops, detours, crept, self.first_value[self.rows[rows]] - f
+        history = stops, detours, gains, self.first_value[self.rows[rows]] - f
         part = Minima(x, f, converged, g, hessian, at_bound, choice, free, *history)
         self.parts.append((self.rows[rows], part))
         if not everything:

@@ -12,6 +12,8 @@ from . import matrices
 from .matrices import Mask, Matrices
 from .objective import Array, Indices, Objective, Smoothness
 
+Evaluation = tuple[Array, Array, Matrices, Mask]
+
 
 class Stop(IntEnum):
     """Why a descent ended."""
@@ -42,8 +44,8 @@ class Minima:
     stop: Indices
     #: How many steps met negative curvature or had to be shortened: 0 on a parabola.
     detours: Indices
-    #: The last steps gained slowly, as they do where the curvature fades towards the minimum.
-    crept: Mask
+    #: The gains of the last two steps, (B, 2). The Hessian dates from before the very last.
+    gains: Array
     #: How far the function fell from the start.
     fall: Array
 
@@ -103,7 +105,7 @@ class Problem(NamedTuple):
         self.calls.append(len(points))
         return self.objective.value(points, self.which)
 
-    def derivatives(self, points: Array) -> tuple[Array, Array, Matrices, Mask]:
+    def derivatives(self, points: Array) -> Evaluation:
         """The value, gradient and curvature, and the rows in which all of them are finite."""
         objective = self.objective
         kinked = objective.smoothness == Smoothness.KINKS
@@ -123,6 +125,11 @@ class Problem(NamedTuple):
         size = np.maximum(abs(points), abs(self.objective.start))
         span = self.upper - self.lower
         return np.where(span < np.inf, span, np.where(size > 0, size, 1.0))
+
+    @property
+    def rounding(self) -> float:
+        """The relative noise in the function's value."""
+        return 4e-15 if self.objective.smoothness != Smoothness.NUMERICAL else 1e-13
 
     @property
     def tolerance(self) -> float:

@@ -14,6 +14,8 @@ from .problem import Problem
 #: The share of the way to a bound that a step may go while the minimum is far. A yield that
 #: reaches zero too early takes with it all that is known about its shape.
 CAUTION = 0.7
+#: The most that a last, unchecked step may gain.
+LEAP = 1e-5
 
 
 class Step(NamedTuple):
@@ -29,6 +31,11 @@ class Step(NamedTuple):
         return Step(self.target[rows], self.gain[rows], self.definite[rows], self.plain[rows])
 
 
+def arrived(gain: Any, last_gain: Any, plain: Any, tolerance: float) -> Any:
+    """Whether a step is the last. After one that cut the gain a thousandfold, a small one is."""
+    return (gain < tolerance) | (plain & (gain < LEAP) & (gain < 1e-3 * last_gain))
+
+
 def newton_step(
     problem: Problem, x: Array, f: Array, g: Array, hessian: Matrices, cautious: bool = False
 ) -> Step:
@@ -40,7 +47,7 @@ def newton_step(
     curvature = np.maximum(abs(diagonal), g * g * (0.1 / (abs(f) + events))[:, None])
     pressed = np.where(g > 0, x <= lower, (x >= upper) & (g < 0))
     scale = np.where((problem.free > pressed) & (curvature > 0), curvature**-0.5, 0.0)
-    step, definite = _solve(hessian, diagonal, scale, g)
+    step, definite = scaled_step(hessian, diagonal, scale, g)
     target = x + step
     gain = -0.5 * np.add.reduce(g * step, 1)
     if cautious:
@@ -62,7 +69,7 @@ def newton_step(
     return Step(target, gain, definite, plain)
 
 
-def _solve(hessian: Matrices, diagonal: Array, scale: Array, g: Array) -> tuple[Array, Mask]:
+def scaled_step(hessian: Matrices, diagonal: Array, scale: Array, g: Array) -> tuple[Array, Mask]:
     """−H⁻¹g over the parameters whose scale is not zero."""
     unit = matrices.scaled(hessian, scale, np.where(diagonal * scale < 0, -1.0, 1.0))
     solution, definite = matrices.solve(unit, g * scale)
@@ -73,7 +80,7 @@ def follow(hessian: Matrices, free: Mask, shift: Array) -> Array:
     """How the free parameters of a minimum move, to first order, when the others are shifted."""
     diagonal = matrices.diagonal(hessian)
     scale = np.where(free & (diagonal > 0), diagonal**-0.5, 0.0)
-    step, definite = _solve(hessian, diagonal, scale, matrices.product(hessian, shift))
+    step, definite = scaled_step(hessian, diagonal, scale, matrices.product(hessian, shift))
     return np.where(definite[:, None] & np.isfinite(step), step, 0.0)
 
 
@@ -126,7 +133,7 @@ def _within_bounds(
         rows = rows[(blocked | released.any(axis=1)) & loose[rows].any(axis=1)]
         if not rows.size:
             break
-        step, _ = _solve(hessian[rows], diagonal[rows], scale[rows] * loose[rows], slope[rows])
+        step, _ = scaled_step(hessian[rows], diagonal[rows], scale[rows] * loose[rows], slope[rows])
         target = reached[rows] + step
     clipped = np.minimum(np.maximum(reached, lower), upper)
     gain = -0.5 * (g * (clipped - x)).sum(axis=1)

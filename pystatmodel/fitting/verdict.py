@@ -71,7 +71,8 @@ def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
     trace &= best.free[0] & ~ignored & ~best.at_bound[0]
     found = spread(best, ignored | trace, most)
     found = found._replace(idle=found.idle | trace)
-    suspect = found.inflation > 300 or best.crept[0]
+    # Slow gains mean that the curvature fades towards the minimum.
+    suspect = found.inflation > 300 or best.gains[0, 1] > 1e-2 * best.gains[0, 0]
     if not suspect or found.degenerate.any() or problem.objective.smoothness <= Smoothness.KINKS:
         return found
     # Beside a curved valley with a level floor, the curvature along it is small but not zero.

@@ -30,7 +30,7 @@ def test_agrees_with_plain_minuit(objective):
     minuit.errordef, minuit.tol = 0.5, 1e-4
     minuit.limits = list(zip(objective.lower, objective.upper, strict=True))
     with_limits = np.array(minuit.migrad().hesse().errors)
-    minuit.limits = None  # they distort Minuit's errors by about 1%
+    minuit.limits = [(-INF, INF)] * 5  # they distort Minuit's errors by about 1%
     minuit.migrad().hesse().minos()
     assert abs((found.point - minuit.values) / found.errors).max() < 1e-3
     np.testing.assert_allclose(found.errors**2, np.diag(minuit.covariance), rtol=5e-3)

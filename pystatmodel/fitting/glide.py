@@ -1,0 +1,89 @@
+"""Newton's method for one start and an easy function, with as few NumPy calls as possible.
+
+The batched descent costs several times more per step than a small fit's function does. This one
+does only what is common, and stops at the first difficulty for the batched one to take over.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from . import matrices
+from .objective import Array
+from .problem import Minima, Problem, Stop
+from .step import CAUTION, LEAP, arrived, scaled_step
+
+
+def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Minima:
+    """A batch of one: a minimum inside the bounds, or else the last good point, evaluated."""
+    objective, free = problem.objective, problem.free[0]
+    everything = np.count_nonzero(free) == len(free)
+    columns = slice(None) if everything else np.flatnonzero(free)
+    lower, upper = problem.lower[columns], problem.upper[columns]
+    x = start
+    f, g, hessian, usable = problem.derivatives(x)
+    first, stop = f, Stop.STALLED if usable[0] else Stop.UNDEFINED
+    noise = problem.rounding * (abs(float(f[0])) + objective.events)
+    last_gain, gain, detours, blocked = 0.0, 0.0, 0, 0
+
+    for _ in range(min(passes - 1, 25) if usable[0] and len(lower) else 0):
+        here, slope = x[0, columns], g[0, columns]
+        matrix = hessian[0] if everything else hessian[0][columns][:, columns]
+        diagonal = matrix.diagonal()
+        try:
+            plain = min((np.linalg.cholesky(matrix).diagonal() ** 2 / diagonal).tolist()) > 1e-9
+        except np.linalg.LinAlgError:
+            plain = False
+        if plain:
+            step = np.linalg.solve(matrix, -slope)
+        elif diagonal.all():
+            scale = abs(diagonal[None]) ** -0.5
+            step = scaled_step(matrix[None], diagonal[None], scale, slope[None])[0][0]
+            detours += 1
+        else:
+            break
+        gain = -0.5 * float(slope @ step)
+        if not gain < 10 * (abs(f[0]) + objective.events):
+            break
+        target = here + step
+        room = np.minimum(target - lower, upper - target)
+        share = 1.0
+        if not min(room.tolist()) > 0:
+            step = np.minimum(np.maximum(step, CAUTION * (lower - here)), CAUTION * (upper - here))
+            target, gain = here + step, -0.5 * float(slope @ step)
+            plain, blocked = False, blocked + 1
+            if blocked > 2 or not gain > 1:
+                break
+        elif arrived(gain, last_gain, plain, tolerance):
+            if plain and min((room * room * diagonal).tolist()) > 1e-9:
+                moved = x.copy()
+                moved[0, columns] = target
+                x, f, g = moved, f - gain, g + matrices.product(hessian, moved - x)
+                stop = Stop.MINIMUM
+            break
+        if not plain and gain < LEAP:
+            break
+
+        for _ in range(4):
+            trial = x.copy()
+            trial[0, columns] = target if share == 1.0 else here + share * step
+            problem.calls.append(1)
+            state = objective.hessian(trial, None)
+            fall, aim = float(f[0] - state[0][0]), share * gain
+            if fall >= 1e-3 * aim - noise and math.isfinite(state[1].sum() + state[2].sum()):
+                x, (f, g, hessian) = trial, state
+                last_gain = gain if plain and share == 1.0 else 0.0
+                break
+            share *= min(max(aim / (2 * aim - fall), 0.1), 0.5) if fall < aim else 0.3
+            detours += 1
+        else:
+            break
+
+    choice, stops, counts = np.array([[0], [stop], [detours]], dtype=np.int64)
+    at_bound = np.zeros(x.shape, dtype=bool)
+    history = stops, counts, np.array([[last_gain, gain]]), first - f
+    return Minima(
+        x.copy(), f, stops == 0, g, hessian, at_bound, choice, problem.free.copy(), *history
+    )
