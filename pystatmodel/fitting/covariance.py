@@ -13,6 +13,8 @@ from .problem import Minima
 
 #: A variance this many times the one with all other parameters held is lost in rounding.
 MOST_INFLATION = 1e11
+#: A parabola whose vertex is this many variances beyond a bound says nothing about the inside.
+REMOTE = 1e8
 
 
 class Spread(NamedTuple):
@@ -74,21 +76,27 @@ def spread(minima: Minima, ignored: Mask | None = None, most: float = MOST_INFLA
     used = free & ~idle
     degenerate = np.zeros(len(free), dtype=bool)
     root, variances, inflation = _inverse_root(minima, used, most)
-    # A parabola whose vertex is very far beyond the bound says nothing about this side of it.
-    if np.count_nonzero(bound) and (root is None or (slope**2 * variances)[bound].max() > 1e8):
+    if np.count_nonzero(bound) and (root is None or (slope**2 * variances)[bound].max() > REMOTE):
         root, variances, inflation = _inverse_root(minima, used & ~bound, most)
         if root is not None:
             coupling = root @ minima.hessian[0][:, np.flatnonzero(bound)]
-            profiled = np.maximum(curvature[bound] - (coupling * coupling).sum(axis=0), 0.0)
-            profiled[profiled * most < curvature[bound]] = 0.0
-            variances[bound] = (slope[bound] + np.sqrt(slope[bound] ** 2 + profiled)) ** -2.0
-            degenerate[bound] = (profiled == 0) & (slope**2 <= 1e-12 * abs(curvature))[bound]
+            explained = (coupling * coupling).sum(axis=0)
+            variances[bound] = _one_sided(slope[bound], curvature[bound], explained, most)
+            degenerate = bound & np.isnan(variances)
     if root is None:
         degenerate = _flat_parameters(minima, used & ~bound, most)
         root, variances = np.full((1, len(free)), np.nan), np.full(len(free), np.nan)
     return Spread(
         root, np.where(used & ~degenerate, variances, np.nan), idle, degenerate, inflation
     )
+
+
+def _one_sided(slope: Array, curvature: Array, explained: Array, most_inflation: float) -> Array:
+    """The square of the distance from a bound over which the profile rises by a half."""
+    profiled = curvature - explained
+    profiled = np.where(profiled * most_inflation > abs(curvature), profiled, 0.0)
+    flat = (profiled == 0) & (slope**2 <= 1e-12 * abs(curvature))
+    return np.where(flat, np.nan, (abs(slope) + np.sqrt(slope**2 + profiled)) ** -2.0)
 
 
 def _flat_parameters(minima: Minima, used: Mask, most_inflation: float) -> Mask:
@@ -111,29 +119,42 @@ def covariances(minima: Minima) -> tuple[Array, Mask]:
     NaN on the diagonal and zeros beside it. Rows that cannot be trusted are all NaN.
     """
     count, n = minima.points.shape
-    result = np.full((count, n, n), np.nan)
-    ok = np.zeros(count, dtype=bool)
+    result, ok = np.full((count, n, n), np.nan), minima.converged.copy()
     if not (n and count):
-        return result, minima.converged.copy()
+        return result, ok
+    curvature, slope = matrices.diagonal(minima.hessian), minima.gradient
+    bound = minima.at_bound & ((slope != 0) | (curvature != 0))
+    idle = minima.free & (curvature == 0) & ~bound
+    used = minima.free & ~idle
+    ok &= bound.any(axis=1) | ~idle.any(axis=1)
     with np.errstate(all="ignore"):
-        if n <= matrices.SMALL:
-            curvature = matrices.diagonal(minima.hessian)
-            bound = minima.at_bound & ((minima.gradient != 0) | (curvature != 0))
-            idle = minima.free & (curvature == 0) & ~bound & bound.any(axis=1)[:, None]
-            used = minima.free & ~idle
-            scale = np.where(used, curvature**-0.5, 0.0)
-            unit = matrices.scaled(minima.hessian, scale, 1.0)
-            ok = minima.converged & np.isfinite(scale).all(axis=1) & matrices.are_definite(unit)
-            result[ok] = np.linalg.inv(unit[ok])
-            ok &= result.diagonal(0, 1, 2).max(axis=1) < MOST_INFLATION
-            result *= scale[:, :, None] * scale[:, None, :]
-            ok &= ~(bound & (minima.gradient**2 * result.diagonal(0, 1, 2) > 1e8)).any(axis=1)
-            result.reshape(count, -1)[:, :: n + 1][~used] = np.nan
-            result[~ok] = np.nan
-        remaining = minima.converged & ~ok & (minima.at_bound.any(axis=1) | (n > matrices.SMALL))
-        for row in np.flatnonzero(remaining):
-            found = spread(minima.take(slice(row, row + 1)))
-            excused = (minima.at_bound[row] & ~found.idle).any() or not found.idle.any()
-            if excused and not found.degenerate.any():
-                result[row], ok[row] = found.covariance(), True
+        if n > matrices.SMALL:
+            for row in np.flatnonzero(ok):
+                result[row] = spread(minima.take([row])).covariance()
+        else:
+            result[ok] = _inverses(minima.hessian[ok], used[ok])
+            remote = bound & ~(slope**2 * matrices.diagonal(result) <= REMOTE)
+            rows = np.flatnonzero(ok & remote.any(axis=1))
+            if rows.size:
+                hessian = minima.hessian[rows]
+                inner = _inverses(hessian, (used & ~bound)[rows])
+                explained = (hessian * (inner @ hessian)).sum(axis=1)
+                variances = _one_sided(slope[rows], curvature[rows], explained, MOST_INFLATION)
+                result[rows] = matrices.add_diagonal(inner, np.where(bound[rows], variances, 0.0))
+    ok &= (np.isfinite(matrices.diagonal(result)) | ~used).all(axis=1)
+    result.reshape(count, -1)[:, :: n + 1][~used] = np.nan
+    result[~ok] = np.nan
     return result, ok
+
+
+def _inverses(hessian: Array, used: Mask) -> Array:
+    """The inverses of the blocks `used` of small matrices; all NaN where there is none."""
+    result = np.full(hessian.shape, np.nan)
+    if len(hessian):
+        scale = np.where(used, matrices.diagonal(hessian) ** -0.5, 0.0)
+        unit = matrices.scaled(hessian, scale, 1.0)
+        ok = np.isfinite(scale).all(axis=1) & matrices.are_definite(unit)
+        result[ok] = np.linalg.inv(unit[ok])
+        result[matrices.diagonal(result).max(axis=1) >= MOST_INFLATION] = np.nan
+        result *= scale[:, :, None] * scale[:, None, :]
+    return result

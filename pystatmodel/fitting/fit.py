@@ -39,7 +39,8 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
     """Give MIGRAD the last word on a batch of one, and work out the errors."""
     smoothness = problem.objective.smoothness
     minuit = None
-    smooth = smoothness >= Smoothness.NUMERICAL
+    # Against a wall, MIGRAD has nothing to add.
+    smooth = smoothness >= Smoothness.NUMERICAL and not np.count_nonzero(problem.on_wall(best))
     if smooth and best.converged[0] and best.gains[0, 1] > 1e-10 * problem.objective.events:
         # With few events, even the last small step changes the curvature noticeably.
         values, gradient, hessian, usable = problem.derivatives(best.points)

@@ -100,7 +100,9 @@ def migrad(problem: Problem, known: Minima) -> Minuit:
         derivatives["grad"] = function.gradient
     if seeded:
         derivatives["g2"] = function.second_derivatives
-    minuit = Minuit(function, function.centre, hessian=False, **derivatives)
+    minuit = Minuit(
+        function, function.centre, name=list(function._parameters), hessian=False, **derivatives
+    )
     errors = function.curvature**-0.5
     if function.flat or not seeded:
         widths = 0.1 * problem.widths(function.point)[columns]

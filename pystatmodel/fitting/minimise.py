@@ -12,6 +12,7 @@ from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import feasible, from_the_middle
 from .rough import minimise_rough, simplex_search
+from .wall import slide
 
 
 def minimise(
@@ -150,6 +151,13 @@ def _rescue(
     rows = np.flatnonzero(minima.stop == Stop.STALLED)
     if rows.size:
         minima.improve(rows, descend(problem.take(rows), minima.points[rows], tolerance, 500))
+    for _ in range(2):
+        rows = np.flatnonzero(minima.stop == Stop.WALL)
+        if rows.size and minima.hessian.ndim == 3 and starts.shape[1] <= MOST_PARAMETERS:
+            minima.improve(rows, slide(problem.take(rows), minima.take(rows)))
+            rows = rows[~minima.converged[rows]]  # the way down may have left the wall again
+        if rows.size:
+            minima.improve(rows, descend(problem.take(rows), minima.points[rows], tolerance))
     black_box = problem.objective.smoothness == Smoothness.NUMERICAL
     for row in np.flatnonzero((minima.stop == Stop.STALLED) | (minima.stop == Stop.WALL)):
         rows = np.array([row])

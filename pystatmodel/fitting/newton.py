@@ -121,13 +121,12 @@ class _Descent:
         there = close > saddle
         if not (self.searching or last) and not np.count_nonzero(there > step.plain):
             return Stop.MINIMUM, there
-        problem = self.problem
         floor = np.maximum(self._noise(), 1e-2 * self.tolerance)
         stalled = ~(self.allowance > np.where(saddle, np.sqrt(floor * step.gain), floor))
-        stalled |= ~np.isfinite(step.gain)
+        stalled |= ~np.isfinite(step.gain) | (
+            self.walled & (self.allowance < 1e-4 * np.minimum(step.gain, 1.0))
+        )
         minimum = there | (stalled & (saddle | (step.gain < 100 * np.maximum(floor, 1e-8))))
-        # On a line, the foot of a wall is a minimum; with more freedom one could slide along it.
-        minimum |= stalled & self.walled & (problem.free.sum(axis=1) == 1)
         runaway = self._runaway()
         stop = np.where(self.walled, Stop.WALL, Stop.STALLED)
         stop = np.where(runaway, Stop.RUNAWAY, np.where(minimum, Stop.MINIMUM, stop))
@@ -214,10 +213,6 @@ class _Descent:
         if np.count_nonzero(at_bound):
             at_bound &= (room == 0) | (converged[:, None] & (room < 1e-5 * problem.widths(x)))
             _snap(problem, x, f, at_bound & (room > 0))
-        if self.searching:
-            at_bound |= (converged & self.walled[rows] & (problem.free.sum(axis=1) == 1))[
-                :, None
-            ] & problem.free
         choice = np.zeros(count, dtype=np.int64)
         free, detours = problem.free.copy(), self.detours[rows]
         history = stops, detours, gains, self.first_value[self.rows[rows]] - f

@@ -126,6 +126,13 @@ class Problem(NamedTuple):
         span = self.upper - self.lower
         return np.where(span < np.inf, span, np.where(size > 0, size, 1.0))
 
+    def on_wall(self, minima: Minima) -> Mask:
+        """The parameters held back not by a bound, but by the function's being infinite."""
+        if not np.count_nonzero(minima.at_bound):
+            return minima.at_bound
+        room = np.minimum(minima.points - self.lower, self.upper - minima.points)
+        return minima.at_bound & (room * abs(minima.gradient) > 1e-6)
+
     @property
     def rounding(self) -> float:
         """The relative noise in the function's value."""

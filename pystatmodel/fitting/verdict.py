@@ -36,8 +36,13 @@ def judge(
         if np.count_nonzero(undetermined | at_bound):
             at_bound = at_bound & ~found.idle
             excused = _woken(problem, best, at_bound) & found.idle
-            faulty = undetermined & ~excused
-            status = _describe(names, at_bound, excused, found.idle & ~excused, found.degenerate)
+            faulty, walled = undetermined & ~excused, problem.on_wall(best)[0]
+            status = _describe(
+                names, at_bound & ~walled, excused, found.idle & ~excused, found.degenerate
+            )
+            if walled.any():
+                status += f"; {listed(names, walled)} is at the edge of the region "
+                status += "in which the likelihood is defined"
     else:
         found = Spread(np.full((1, n), np.nan), np.full(n, np.nan), none, none, np.inf)
         status = "converged" if converged else _failure(problem, best)
@@ -71,6 +76,8 @@ def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
     trace &= best.free[0] & ~ignored & ~best.at_bound[0]
     found = spread(best, ignored | trace, most)
     found = found._replace(idle=found.idle | trace)
+    if np.count_nonzero(problem.on_wall(best)):
+        return found
     # Slow gains mean that the curvature fades towards the minimum.
     suspect = found.inflation > 300 or best.gains[0, 1] > 1e-2 * best.gains[0, 0]
     if not suspect or found.degenerate.any() or problem.objective.smoothness <= Smoothness.KINKS:

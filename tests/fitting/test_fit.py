@@ -39,6 +39,7 @@ def test_agrees_with_plain_minuit(objective):
         np.testing.assert_allclose(np.array(interval) - found.point[k], offsets, rtol=5e-3)
 
     ours = found.minuit
+    assert ours.limits["sigma"] == (0.005, 0.1)
     assert ours.valid and ours.parameters == objective.names and ours.errordef == 0.5
     np.testing.assert_allclose(ours.errors, with_limits, rtol=5e-3)
     assert ours.minos("ns").merrors["ns"].upper == pytest.approx(minuit.merrors[3].upper, rel=1e-2)

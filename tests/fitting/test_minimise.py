@@ -96,6 +96,9 @@ def test_counting_toys_match_the_closed_form():
     assert ok.all()
     np.testing.assert_allclose(covariance[inside, 0, 0], (on + off)[inside], rtol=1e-2)
 
+    empty = np.flatnonzero((on == 0) & (off == 0))
+    np.testing.assert_allclose(covariance[empty[0]], np.diag([1 / 4, 1 / 16]))
+
     some = np.array([8999, 5, 17])
     alone = minimise(objective, np.tile(objective.start, (3, 1)), some)
     assert np.array_equal(alone.points, found.points[some])
@@ -164,10 +167,35 @@ def test_no_minimum_fails_promptly(formula, parameters, stop):
 
 
 @pytest.mark.parametrize("start", [(3, 1), (0.1, 5), (9, -3)])
-def test_a_wall_gives_the_right_number_or_none(start):
+def test_a_minimum_against_a_straight_wall(start):
     objective = Function(lambda s, b: poisson(s + b, 0) + (b - 2) ** 2, s=start[0], b=start[1])
+    found = fit(objective, objective.start)
+    assert found.valid and "edge of the region" in found.status
+    np.testing.assert_allclose([found.value, *found.point], [0, -2, 2], atol=1e-6)
+
+
+def test_minima_against_a_curved_wall():
+    def formula(centre, x, y, z):
+        wall = 0 * log(1 - x**2 - y**2)
+        return (x - centre[:, :1]) ** 2 + (y - centre[:, 1:]) ** 2 + (z - x) ** 2 + wall
+
+    rng = np.random.default_rng(5)
+    centres = rng.normal(0, 2, (40, 2))
+    starts = rng.uniform(-0.7, 0.7, (40, 3))
+    found = minimise(Function(formula, centres, x=0, y=0, z=0), starts, np.arange(40))
+    assert found.converged.all()
+    beyond = np.maximum(np.linalg.norm(centres, axis=1) - 1, 0)
+    np.testing.assert_allclose(found.values, beyond**2, atol=1e-6)
+
+
+def test_a_corner_between_walls_gives_the_right_number_or_none():
+    objective = Function(lambda a, b: poisson(a + b, 0) + poisson(a - 2 * b, 0), a=3, b=1)
     found = run(objective)
-    assert found.stop[0] == Stop.WALL or found.values[0] == pytest.approx(0, abs=1e-6)
+    assert not found.converged[0] or found.values[0] == pytest.approx(0, abs=1e-4)
+
+
+def test_a_pole_at_a_wall_is_no_minimum():
+    assert not run(Function(lambda s, b: log(s - 1) + b**2, s=3, b=1)).converged[0]
 
 
 def test_fixed_parameters_and_other_bounds():
