@@ -1,0 +1,14 @@
+"""Fast likelihood fits, intervals, limits and posteriors for particle physics."""
+
+from . import frequentist, likelihood, model
+from .fitting import Interval
+from .frequentist import *  # noqa: F403
+from .likelihood import *  # noqa: F403
+from .model import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+__all__ = ["Interval"]
+__all__ += model.__all__
+__all__ += likelihood.__all__
+__all__ += frequentist.__all__

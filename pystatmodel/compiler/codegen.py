@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from ..expression.graph import BINDERS, OPERATIONS, ZERO, Expression, node, ordered
+from ..expression.graph import BINDERS, OPERATIONS, ZERO, Expression, is_inside, node, ordered
 from ..expression.loops import POINTS
 from ..expression.operations import locate, take
 from . import instructions, quadrature
@@ -125,7 +125,7 @@ class Scope:
             return ()
         if n.op not in BINDERS:
             return n.args
-        return [*outside(n.args[1:2], lambda m: n.args[0] in m.varying), *n.args[2:]]
+        return [*outside(n.args[1:2], lambda m: is_inside(m, n.args[0])), *n.args[2:]]
 
     def compute(self, roots: Sequence[Expression]) -> None:
         """Emit what `roots` need. Sums over one domain share a loop if none waits for another."""

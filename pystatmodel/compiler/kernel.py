@@ -119,7 +119,9 @@ def sum_kernel(structure: Structure, order: Order | Literal["value"], target: Ta
             late[n] = None
     sums = [n for n in late if n.op == "row_sum"]
     generator = Generator(slots, target)
-    rows = _row_loop(generator, columns, [n.args[0] for n in sums], outside(outputs, late.__contains__))
+    rows = _row_loop(
+        generator, columns, [n.args[0] for n in sums], outside(outputs, late.__contains__)
+    )
     rows.add_up(weighted=False)
     after = Scope(generator, "after", [POINTER], late.__contains__, generator.before, hot=False)
     sums_at, results_at = generator.allocate(len(sums)), generator.allocate(len(outputs))

@@ -18,6 +18,7 @@ from .graph import (
     Expression,
     Symbol,
     apply,
+    is_inside,
     lift,
     node,
     ordered,
@@ -136,7 +137,9 @@ class _Sweep:
         )
 
     @staticmethod
-    def _mark_live(n: Expression, live: dict[Expression, Expression], used: list[Expression]) -> None:
+    def _mark_live(
+        n: Expression, live: dict[Expression, Expression], used: list[Expression]
+    ) -> None:
         for a in used:
             condition = live[n]
             if n.op in ("where", "join") and a in n.args[1:]:
@@ -163,9 +166,7 @@ class _Sweep:
                     value = times(weight, slope)
                     self._add_weight(a, other, times(_TWO, value) if a is other else value)
 
-    def _local(
-        self, n: Expression, linear: bool
-    ) -> Local:
+    def _local(self, n: Expression, linear: bool) -> Local:
         """A node's derivatives in what it reads; second ones may come in several terms."""
         inputs = list(self.inputs)
         if n in self.whole:
@@ -173,8 +174,10 @@ class _Sweep:
         if n.op in _LOOPS:
             return self._loop(n)
         if n.op == "bend":
+            if self.order != "outer":
+                return [], []
             score = _Sweep(n.args[0], inputs, "gradient", list(self.whole)).run(ONE).first
-            return [], _outer(n.args[1], score) if self.order == "outer" else []
+            return [], _outer(n.args[1], score)
         if n.op == "log" and linear and n.varying and self.reach[n].bit_count() > 2:
             # ∇² ln f = ∇²f / f − ∇ln f ∇ln fᵀ: the first part is sparse, the second a product.
             inner = _Sweep(n.args[0], inputs, self.order, list(self.whole)).run(1 / n.args[0])
@@ -182,9 +185,7 @@ class _Sweep:
             return first, second + (_outer(-ONE, inner.first) if self.order == "hessian" else [])
         return self._elementary(n)
 
-    def _elementary(
-        self, n: Expression
-    ) -> Local:
+    def _elementary(self, n: Expression) -> Local:
         rule = OPERATIONS[n.op].partials
         assert rule is not None
         slopes: dict[Expression, Expression] = {}
@@ -203,13 +204,11 @@ class _Sweep:
                     second.append((n.args[i], n.args[j], 2 * value if twice else value))
         return [(a, slope) for a, slope in slopes.items() if slope is not ZERO], second
 
-    def _loop(
-        self, n: Expression
-    ) -> Local:
+    def _loop(self, n: Expression) -> Local:
         body = n.args[0] if n.op == "row_sum" else n.args[1]
 
         def inside(m: Expression) -> bool:
-            return bool(m.varying) if n.op == "row_sum" else n.args[0] in m.varying
+            return bool(m.varying) if n.op == "row_sum" else is_inside(m, n.args[0])
 
         def descend(m: Expression) -> Sequence[Expression]:
             return differentiable_args(m) if inside(m) else ()
@@ -275,9 +274,7 @@ def _listed(found: Derivatives) -> Local:
     return list(found.first.items()), [(a, b, value) for (a, b), value in found.second.items()]
 
 
-def _outer(
-    weight: Expression, slopes: dict[Expression, Expression]
-) -> list[Entry]:
+def _outer(weight: Expression, slopes: dict[Expression, Expression]) -> list[Entry]:
     items = list(slopes.items())
     return [
         (a, b, times(times(weight, slope), other))

@@ -58,7 +58,9 @@ _INVERSES: dict[str, Callable[[Expression], Expression]] = {
 }
 
 
-def _solve_linear(n: Expression, variable: Expression, targets: list[Expression]) -> list[Expression]:
+def _solve_linear(
+    n: Expression, variable: Expression, targets: list[Expression]
+) -> list[Expression]:
     if n.op in ("where", "join") and n.args[2].op == "constant":
         return [root for y in targets for root in solve(n.args[1] - y, variable)]
     if n.op not in (*_LINEAR, "multiply") or n.depth > 12:
@@ -115,7 +117,7 @@ def switches(root: Expression) -> list[tuple[Expression, Expression]]:
         [root], lambda n: n.args[1:] if n.op == "join" else () if n.op in _INERT else n.args
     )
     return [
-        (n, n.args[0] - n.args[1] if n.op in _COMPARISONS else n.args[0])
+        (n, n.args[0] - n.args[1] if n.op in _COMPARISONS else n.args[-1])
         for n in nodes
         if n.op in (*_COMPARISONS, "absolute", "sign", "floor", "locate")
     ]

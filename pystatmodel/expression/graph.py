@@ -248,6 +248,8 @@ def apply(op: str, *operands: Any) -> Expression:
     args = tuple([a if isinstance(a, Expression) else lift(a) for a in operands])
     operation = OPERATIONS[op]
     if args[0].op == "constant" and operation.evaluate and all(a.op == "constant" for a in args):
+        if op == "exp" and 200 < abs(args[0].payload) < 1e200:
+            return node(op, args)  # kept apart, to cancel against another before it underflows
         with np.errstate(all="ignore"):
             return lift(operation.evaluate(*(np.float64(a.payload) for a in args)))
     simpler = operation.simplify(*args) if operation.simplify else None
@@ -278,6 +280,11 @@ def ordered(
     return result[:-1]
 
 
+def is_inside(n: Expression, variable: Expression) -> bool:
+    """Whether a node under a loop changes with its variable, or with that of a loop within it."""
+    return any(v.op == "variable" and v.level <= variable.level for v in n.varying)
+
+
 def symbols(*roots: Expression) -> list[Symbol]:
     """The named leaves, in order of first use."""
     return [n for n in ordered(roots) if isinstance(n, Symbol)]
@@ -285,15 +292,14 @@ def symbols(*roots: Expression) -> list[Symbol]:
 
 def substitute_all(roots: Sequence[Expression], changes: Mapping[Any, Any]) -> list[Expression]:
     """Copies of `roots` with the nodes in `changes` replaced."""
-    new = {old: lift(replacement) for old, replacement in changes.items()}
+    new: dict[Expression, Expression] = {}
     for n in ordered(roots, lambda n: () if n in changes else n.args):
-        if n not in new:
-            args = tuple([new[a] for a in n.args])
-            if args == n.args:
-                new[n] = n
-            else:
-                plain = n.op in OPERATIONS
-                new[n] = apply(n.op, *args) if plain else node(n.op, args, n.payload)
+        if n in changes:
+            new[n] = lift(changes[n])
+        elif (args := tuple([new[a] for a in n.args])) == n.args:
+            new[n] = n
+        else:
+            new[n] = apply(n.op, *args) if n.op in OPERATIONS else node(n.op, args, n.payload)
     return [new[root] for root in roots]
 
 
@@ -316,6 +322,8 @@ def _text(n: Expression, depth: int, binding: int) -> str:
         return f"{n.payload:.12g}"
     if depth == 0 or n.op == "array":
         return "…"
+    if n.op == "hidden":
+        return "hidden(…)"
     op, args = n.op, n.args
     if op == "multiply" and args[1].op == "reciprocal":
         op, args = "divide", (args[0], args[1].args[0])

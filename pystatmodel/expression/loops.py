@@ -48,8 +48,8 @@ FAILURE_FACTOR = 1e4
 NUDGE_WIDTH, NUDGE_POSITION = 1e-14, 1e-15
 #: Panels narrower than this, relative to their position, are not halved.
 FINEST = 1e-12
-# An infinite range is mapped by x = centre + _UNIT · sinh(v), which treats every scale alike.
-_UNIT, _REACH = 1e-25, 288.0
+# An infinite range is mapped by x = centre + UNIT · sinh(v), which treats every scale alike.
+UNIT, REACH = 1e-25, 288.0
 
 
 class Rule(NamedTuple):
@@ -169,12 +169,12 @@ def _piece(
 ) -> Expression:
     if _is_infinite(lower) or _is_infinite(upper):
         centre = _centre(lower, upper, points)
-        step = _UNIT * sinh(t)
-        mapped = substitute(body, {t: centre + step}) * (_UNIT * np.cosh(t))
+        step = UNIT * sinh(t)
+        mapped = substitute(body, {t: centre + step}) * (UNIT * np.cosh(t))
         # Overflow, far beyond any physical scale, is not part of the integral.
         mapped = join(~equal(mapped, 0) & (equal(mapped, mapped) | (abs(step) < 1e30)), mapped, 0)
-        ends = [math.copysign(_REACH, float(e)) if _is_infinite(e) else 0.0 for e in (lower, upper)]
-        breaks = [arcsinh((p - centre) / _UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
+        ends = [math.copysign(REACH, float(e)) if _is_infinite(e) else 0.0 for e in (lower, upper)]
+        breaks = [arcsinh((p - centre) / UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
         total = _quadrature(mapped, t, lift(ends[0]), lift(ends[1]), breaks)
         remainder = add_up(abs(substitute(mapped, {t: end})) for end in ends if end)
         return total + join(remainder > 1e-9 * abs(total), np.inf, 0)

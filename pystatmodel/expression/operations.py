@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .graph import FUNCTIONS, ONE, OPERATIONS, ZERO, Expression, Operand, Operation, apply, lift
+from .graph import (
+    FUNCTIONS,
+    ONE,
+    OPERATIONS,
+    ZERO,
+    Expression,
+    Operand,
+    Operation,
+    apply,
+    lift,
+    node,
+)
 
 Builder = Callable[..., Expression]
 MINUS_ONE = lift(-1)
@@ -281,6 +292,14 @@ take = define("take", _take)
 locate = define("locate", _locate)
 #: bend(u, w): zero, but adds w ∇u ∇uᵀ to an outer-product matrix (see `derivatives`).
 bend = define("bend", lambda u, w: np.zeros_like(u * w))
+
+OPERATIONS["hidden"] = Operation(np.positive, expand=lambda a: a)
+
+
+def hidden(number: float) -> Expression:
+    """A number that is never folded into others or printed."""
+    return node("hidden", (lift(number),))
+
 
 FUNCTIONS.update(
     positive=lift,

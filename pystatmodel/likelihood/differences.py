@@ -1,0 +1,90 @@
+"""Finite differences that find their own steps and stay within bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..fitting.objective import Array
+
+#: The second difference that a step aims for: far above rounding, far below one sigma.
+_AIM = 1e-5
+
+
+def differentiate(
+    function: Callable[[Array], float],
+    gradient: Callable[[Array], Array] | None,
+    point: Array,
+    free: Sequence[int],
+    bounds: Array,
+    *,
+    second: bool,
+) -> tuple[float, Array, Array]:
+    """The value, gradient and (if `second`) Hessian in the coordinates `free`."""
+    value, n = function(point), len(free)
+    slopes, matrix = np.zeros(n), np.zeros((n, n))
+    if not np.isfinite(value):
+        return value, slopes, matrix
+    if gradient and not second:
+        return value, gradient(point), matrix
+
+    def moved(*shifts: tuple[int, float]) -> Array:
+        result = point.copy()
+        for i, shift in shifts:
+            result[free[i]] += shift
+        return result
+
+    stencils = []
+    for i, k in enumerate(free):
+        shifts, rises = _stencil(
+            lambda s, i=i: function(moved((i, s))) - value, point[k], bounds[k], value
+        )  # type: ignore[misc]
+        stencils.append((shifts, rises))
+        slopes[i], matrix[i, i] = _parabola(shifts, rises)
+    if gradient:
+        slopes = gradient(point)
+        for i, (shifts, _) in enumerate(stencils):
+            matrix[i] = _parabola(shifts, [gradient(moved((i, s))) - slopes for s in shifts])[0]
+        return value, slopes, (matrix + matrix.T) / 2
+    for i in range(n if second else 0):
+        for j in range(i):
+            pairs = zip(*stencils[i], *stencils[j], strict=True)
+            mixed = [
+                (function(moved((i, a), (j, b))) - value - up - on) / (a * b)
+                for a, up, b, on in pairs
+            ]
+            matrix[i, j] = matrix[j, i] = np.mean(mixed)
+    return value, slopes, matrix
+
+
+def _parabola(shifts: Sequence[float], rises: Sequence) -> tuple:
+    """The slope and curvature at 0 of the parabola through 0 and two more points."""
+    (a, b), first, second = shifts, rises[0] / shifts[0], rises[1] / shifts[1]
+    return (first * b - second * a) / (b - a), 2 * (second - first) / (b - a)
+
+
+def _stencil(
+    rise: Callable[[float], float], at: float, bounds: Array, value: float
+) -> tuple[tuple[float, float], list[float]]:
+    """Two shifts, on both sides if there is room, and how far the function rises at them."""
+    below, above = at - bounds[0], bounds[1] - at
+    aim = max(_AIM, 1e-9 * abs(value))
+    step = 1e-4 * (abs(at) or min(1.0, below + above))
+    largest = min(max(below, above) / 2, 1e6 * max(abs(at), 1.0))
+    for _ in range(12):
+        step = max(min(step, largest), 4 * np.spacing(abs(at)))
+        side = 1.0 if above >= below else -1.0
+        shifts = (step, -step) if step < min(below, above) else (side * step, 2 * side * step)
+        rises = [rise(shift) for shift in shifts]
+        if not np.isfinite(rises).all():
+            step, largest = step / 30, step / 30
+            continue
+        bend = abs(_parabola(shifts, rises)[1]) * step * step
+        # A steep slope limits the step too, so that a straight stretch does not stretch it.
+        factor = min(np.sqrt(aim / max(bend, 1e-6 * aim)), 0.3 / max(abs(rises[0]), 1e-300))
+        factor = max(factor, min(1.0, np.sqrt(aim / max(bend, 1e-300))))
+        if 0.2 < factor < 5 or (factor > 1 and step >= largest):
+            break
+        step *= factor
+    return shifts, rises

@@ -1,0 +1,139 @@
+"""`ExternalLikelihood`: any Python function of the parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from ..compiler import Level
+from ..expression import ZERO, Expression, derivatives, evaluate
+from ..fitting import Smoothness
+from ..fitting.objective import Array, Indices
+from ..model.frozen import memoised
+from ..model.variables import Parameter, by_name, parameters_of
+from .base import BaseLikelihood, read_constraints
+from .constraints import Constraint
+from .differences import differentiate
+from .term import Term
+
+
+class ExternalLikelihood(BaseLikelihood):
+    """A likelihood from a function `nll(a, b, …)` of the `parameters`' values, in their order.
+
+    `gradient(a, b, …)`, if given, returns the derivatives in the same order; otherwise they come
+    from finite differences. Neither is called outside the bounds. Everything that needs no toys or
+    Asimov data works on it.
+
+    >>> import pystatmodel as psm
+    >>> a = psm.Parameter("a", 0.0)
+    >>> fit = ExternalLikelihood(lambda a: (a - 3) ** 2 / 8, [a]).fit()
+    >>> round(fit.values[a], 4), round(fit.errors[a], 4)
+    (3.0, 2.0)
+    """
+
+    def __init__(
+        self,
+        nll: Callable[..., float],
+        parameters: Sequence[Parameter],
+        *,
+        gradient: Callable[..., Any] | None = None,
+        constraints: Iterable[Constraint] = (),
+    ) -> None:
+        listed = list(parameters) if isinstance(parameters, Iterable) else [parameters]
+        if not callable(nll) or not all(isinstance(p, Parameter) for p in listed):
+            raise TypeError("An ExternalLikelihood takes a function and a list of Parameters.")
+        self.terms = (ExternalTerm(nll, listed, gradient), *read_constraints(constraints))
+
+    def __repr__(self) -> str:
+        return f"ExternalLikelihood of {', '.join(p.name for p in self.parameters)}"
+
+
+class ExternalTerm(Term):
+    """A function of some expressions: the parameters, or what has replaced them."""
+
+    compiled = False
+
+    def __init__(self, nll: Any, arguments: Sequence[Expression], gradient: Any) -> None:
+        self.function, self.arguments, self.slopes = nll, tuple(arguments), gradient
+
+    @property
+    @memoised
+    def parameters(self) -> tuple[Parameter, ...]:
+        return by_name(parameters_of(*self.arguments))
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.slopes is not None
+
+    def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
+        return Smoothness.NUMERICAL, ()
+
+    @memoised
+    def _positions(self) -> list[int] | None:
+        """Where each argument is among the parameters, if they all are plain ones."""
+        plain = all(isinstance(a, Parameter) for a in self.arguments)
+        return [self.parameters.index(a) for a in self.arguments] if plain else None  # type: ignore[arg-type]
+
+    @memoised
+    def _jacobian(self) -> list[Expression]:
+        rows = (derivatives(a, self.free_parameters, "gradient").first for a in self.arguments)
+        return [row.get(p, ZERO) for row in rows for p in self.free_parameters]
+
+    def _inputs(self, point: Array) -> list[float]:
+        if (positions := self._positions()) is not None:
+            return point[positions].tolist()
+        return list(
+            map(float, evaluate(self.arguments, dict(zip(self.parameters, point, strict=True))))
+        )
+
+    def _value(self, point: Array) -> float:
+        with np.errstate(all="ignore"):
+            try:
+                return float(self.function(*self._inputs(point)))
+            except (ZeroDivisionError, OverflowError):
+                return math.inf
+            except ValueError as error:
+                if "math domain" in str(error) or "expected a" in str(error):  # math.log(0)
+                    return math.inf
+                raise
+
+    def _gradient(self, point: Array) -> Array:
+        slopes = np.atleast_1d(np.asarray(self.slopes(*self._inputs(point)), dtype=np.float64))
+        if slopes.shape != (len(self.arguments),):
+            raise ValueError(
+                f"The gradient function must return {len(self.arguments)} numbers, one for each "
+                f"parameter, fixed ones too; it returned shape {slopes.shape}."
+            )
+        jacobian = evaluate(self._jacobian(), dict(zip(self.parameters, point, strict=True)))
+        return slopes @ np.reshape(jacobian, (len(slopes), -1))
+
+    def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
+        if level == "value":
+            return (np.array([self._value(point) for point in points]),)
+        free = [k for k, p in enumerate(self.parameters) if not p.fixed]
+        bounds = np.array([p.bounds for p in self.parameters]).reshape(-1, 2)
+        gradient = self._gradient if self.has_gradient else None
+        rows = [
+            differentiate(self._value, gradient, point, free, bounds, second=level != "gradient")
+            for point in points
+        ]
+        return tuple(np.array(part) for part in zip(*rows, strict=True))
+
+    def _no_data(self, *args: Any) -> NoReturn:
+        raise TypeError(
+            "An ExternalLikelihood is only a function of its parameters, so it has no data and "
+            "makes no toys or Asimov data. Use ProfileLikelihood, an asymptotic HypoTest.test or "
+            "discovery, or Sampler."
+        )
+
+    toys = asimov = _no_data
+
+    @property
+    def data(self) -> None:
+        return None
+
+    def dataset(self, index: int) -> Self:
+        return self

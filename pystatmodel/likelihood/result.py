@@ -1,0 +1,210 @@
+"""`FitResult`, and what is raised and warned when a fit fails."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import fitting
+from ..compiler import compute
+from ..display import Report, Result, Table, axis_label, format_measurement, plot_correlation
+from ..expression import Operand, derivatives, lift, ordered, substitute
+from ..fitting import Interval, Minimum
+from ..fitting.objective import Array
+from ..model.variables import Parameter, find, parameters_of
+from .by_name import ByName, Names
+from .weights import corrected_covariance, profile_scales
+
+if TYPE_CHECKING:
+    from iminuit import Minuit
+    from matplotlib.axes import Axes
+
+    from .base import BaseLikelihood
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
+
+
+class FitWarning(UserWarning):
+    """A fit ended with `valid=False`."""
+
+
+class FitError(RuntimeError):
+    """A profile or a test needed a minimum that could not be found; `fit` is the failed fit."""
+
+    def __init__(self, message: str, fit: FitResult) -> None:
+        super().__init__(message)
+        self.fit = fit
+
+    def __reduce__(self) -> Any:
+        return FitError, (self.args[0], self.fit)
+
+
+@contextmanager
+def raising_fit_error(likelihood: BaseLikelihood) -> Iterator[None]:
+    """Turn the minimisers' failure into a `FitError` about this likelihood."""
+    try:
+        yield
+    except fitting.MinimisationError as error:
+        fit = FitResult(likelihood, error.minimum)
+        cause = fit.status.removeprefix(error.minimum.status)
+        raise FitError(f"{str(error)[0].upper()}{str(error)[1:]}{cause}", fit) from None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitResult(Result):
+    """The best values with their errors. Index its mappings by parameter or by name.
+
+    Arrays run over `free_parameters`. A parameter that has no error has NaN, and `status` says why.
+    """
+
+    likelihood: BaseLikelihood
+    minimum: Minimum
+    #: Each free parameter's one-sigma profile interval, if the fit was asked for them.
+    minos: ByName[Interval] = dataclasses.field(default_factory=lambda: ByName({}))
+
+    @classmethod
+    def of(cls, likelihood: BaseLikelihood, minimum: Minimum, *, minos: bool) -> FitResult:
+        if not (minos and minimum.converged):
+            return cls(likelihood, minimum)
+        objective, everything = likelihood.objective, range(len(minimum.point))
+        scales = profile_scales(likelihood, minimum)
+        intervals: list[Interval] = []
+        with raising_fit_error(likelihood):
+            for indices in [[k] for k in everything] if likelihood.weighted else [list(everything)]:
+                scale = scales[indices[0]] if indices else 1.0
+                if np.isfinite(scale):
+                    profile = fitting.Profile(objective, minimum, indices)
+                    intervals += profile.minos(1 / scale)
+                    minimum = profile.minimum
+        found = ((str(i.name), dataclasses.replace(i, cl=ONE_SIGMA)) for i in intervals)
+        return cls(likelihood, minimum, ByName(found))
+
+    @property
+    def free_parameters(self) -> tuple[Parameter, ...]:
+        return self.likelihood.free_parameters
+
+    @cached_property
+    def values(self) -> ByName[float]:
+        """Every parameter's value, fixed ones too."""
+        return ByName((p.name, v) for p, v in self.likelihood.values_at(self.minimum.point).items())
+
+    @cached_property
+    def errors(self) -> ByName[float]:
+        """The square roots of the covariance's diagonal."""
+        errors = (
+            np.sqrt(np.diag(self.covariance)) if self.likelihood.weighted else self.minimum.errors
+        )
+        return ByName(zip(self.minimum.names, errors.tolist(), strict=True))
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The inverse of the exact Hessian, corrected if the events are weighted."""
+        if self.likelihood.weighted:
+            matrix = corrected_covariance(self.likelihood, self.minimum)
+        else:
+            matrix = self.minimum.covariance.view()
+        matrix.flags.writeable = False
+        return matrix
+
+    @property
+    def correlation(self) -> Array:
+        errors = np.sqrt(np.diag(self.covariance))
+        with np.errstate(all="ignore"):
+            return self.covariance / np.outer(errors, errors)
+
+    @property
+    def nll(self) -> float:
+        return self.minimum.value
+
+    @property
+    def valid(self) -> bool:
+        """Whether this is a minimum with errors that can be trusted. One at a bound is valid."""
+        return self.minimum.valid
+
+    @property
+    def at_bound(self) -> Names:
+        """The parameters that ended on one of their bounds."""
+        return Names(
+            n for n, at in zip(self.minimum.names, self.minimum.at_bound, strict=True) if at
+        )
+
+    @cached_property
+    def status(self) -> str:
+        """The verdict in plain words."""
+        if self.minimum.converged:
+            return self.minimum.status
+        # A fit that stops against a forbidden region is just outside it, on the way down.
+        point, slope = self.minimum.point, np.nan_to_num(self.minimum.gradient)
+        scale = np.maximum(abs(point), 1e-3)
+        step = -scale * (slope * scale) / (np.linalg.norm(slope * scale) or 1.0)
+        objective = self.likelihood.objective
+        for length in (0, 1e-6, 1e-4, 1e-2):
+            near = np.clip(point + length * np.nan_to_num(step), objective.lower, objective.upper)
+            if cause := self.likelihood.diagnose(self.likelihood.values_at(near)):
+                return f"{self.minimum.status} {cause}"
+        return self.minimum.status
+
+    @property
+    def minuit(self) -> Minuit:
+        """The `iminuit.Minuit` of this fit. Its errors are not corrected for weights."""
+        if self.minimum.objective is None:  # after pickling
+            return dataclasses.replace(self.minimum, objective=self.likelihood.objective).minuit
+        return self.minimum.minuit
+
+    def propagate(self, expression: Operand) -> tuple[float, float]:
+        """The value of an expression of the parameters, and its error √(gᵀ C g).
+
+        >>> import pystatmodel as psm
+        >>> n, rate = psm.Observable("n"), psm.Parameter("rate", 50, bounds=(0, None))
+        >>> fit = psm.Likelihood(psm.Poisson(n, rate), 100).fit()
+        >>> [round(v, 6) for v in fit.propagate(rate**0.5)]
+        [10.0, 0.5]
+        """
+        root = lift(expression)
+        if root.varying:
+            raise ValueError(f"propagate takes an expression of parameters only, not {root!r}.")
+        # Blinding offsets count as zero; a parameter fixed since then is found by its name.
+        changes: dict[Any, Any] = {n: 0 for n in ordered([root]) if n.op == "hidden"}
+        changes |= {
+            p: find(p, self.likelihood.parameters)
+            for p in parameters_of(root)
+            if p in self.values or not p.fixed
+        }
+        root = substitute(root, changes)
+        slopes = derivatives(root, self.free_parameters, "gradient").first
+        known = {p: p.value for p in parameters_of(root)} | self.likelihood.values_at(
+            self.minimum.point
+        )
+        value, *gradient = compute([root, *slopes.values()], known)
+        used = [self.free_parameters.index(p) for p in slopes]  # type: ignore[arg-type]
+        g = np.array(gradient)
+        variance = np.einsum("i...,ij,j...->...", g, self.covariance[np.ix_(used, used)], g)
+        return float(value), float(np.sqrt(np.maximum(variance, 0)))
+
+    def plot_correlation(self, ax: Axes | None = None) -> Axes:
+        """Draw the correlation matrix."""
+        names = [axis_label(p.name, p.label) for p in self.free_parameters]
+        return plot_correlation(self.correlation, names, ax=ax)
+
+    def _report(self) -> Report:
+        rows = []
+        for p in self.likelihood.parameters:
+            value, error = format_measurement(self.values[p], self.errors.get(p, math.nan))
+            row = [p.name, value, "" if p.fixed else f"± {error}"]
+            if self.minos:
+                ends = [end - self.values[p] for end in self.minos.get(p, ())]
+                shown = [format_measurement(abs(end), self.errors[p])[0] for end in ends]
+                row.append("−{} +{}".format(*shown) if shown else "")
+            rows.append([*row, "fixed" if p.fixed else "at bound" * (p in self.at_bound)])
+        header = ["parameter", "value", "error", *["MINOS"] * bool(self.minos), ""]
+        lines = [*self.likelihood.notes(), f"nll = {self.nll:.10g}"]
+        if self.valid:
+            return Report("Valid fit", [self.status, *lines], [Table(header, rows)])
+        return Report("INVALID fit", lines, [Table(header, rows)], warning=self.status)

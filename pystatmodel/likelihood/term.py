@@ -1,0 +1,94 @@
+"""`Term`: one independent factor of a likelihood, with its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiler import Form, Level, Table, form
+from ..expression import Expression
+from ..fitting import Smoothness
+from ..fitting.objective import Array, Indices
+from ..model.frozen import Parametrised
+from ..model.pdf import Resolved
+from ..model.variables import Parameter
+
+Job = tuple[Form, Table]
+
+
+def as_form(root: Expression) -> Form:
+    """A formula, ready to be compiled with derivatives in its free parameters."""
+    return form([root], lambda symbol: isinstance(symbol, Parameter) and not symbol.fixed)
+
+
+class Term(Parametrised):
+    """−ln of one factor, for one dataset or for a batch of toys.
+
+    A term either gives `jobs`, formulas that are compiled and summed, or sets `compiled` to false
+    and does its own array algebra in `evaluate`. `values` always holds every parameter.
+    """
+
+    compiled = True
+    datasets = 1
+    #: Events or counts in a dataset.
+    events = 1.0
+    #: Whether its events carry weights, so that its Hessian alone does not give the errors.
+    weighted = False
+    #: Whether its jobs hold `bend` nodes, from which to take a matrix safer than the Hessian.
+    has_information = False
+    #: The same for all copies of a term that counts only once, however many channels name it.
+    identity: object | None = None
+
+    def jobs(self) -> Sequence[Job]:
+        return ()
+
+    def guards(self) -> Sequence[Job]:
+        """Formulas that are 0 where the model is allowed and +inf elsewhere."""
+        return ()
+
+    def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
+        """Value, gradient and matrix, as far as `level` asks, for (B, len(parameters)) points.
+
+        Derivatives are in `free_parameters`. At level "outer" the matrix is the Fisher information
+        or else the Hessian. A value may be NaN or +inf where the model is undefined.
+        """
+        raise NotImplementedError
+
+    def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
+        """How smooth it is, and the parameters in which it is not."""
+        return Smoothness.EXACT, ()
+
+    def subsample(self) -> Self | None:
+        """A cheap estimate of the term, on the same scale, if it is large."""
+        return None
+
+    def squared_weights(self) -> Self:
+        """For a weighted term, one whose information is the variance of this one's gradient."""
+        raise NotImplementedError
+
+    def toys(self, values: Resolved, count: int, rng: np.random.Generator) -> Self:
+        """The same model with `count` random datasets."""
+        raise NotImplementedError
+
+    def asimov(self, values: Resolved) -> Self:
+        """The same model with data for which the term is its own expectation, up to a constant."""
+        raise NotImplementedError
+
+    def dataset(self, index: int) -> Self:
+        """One dataset of a batch."""
+        raise NotImplementedError
+
+    @property
+    def data(self) -> Any:
+        """Its dataset, as users would give it."""
+        raise NotImplementedError
+
+    def notes(self) -> Sequence[str]:
+        """Lines to print with every fit."""
+        return ()
+
+    def diagnose(self, values: Resolved) -> str | None:
+        """Why the term is infinite at these values, if it can tell."""
+        return None

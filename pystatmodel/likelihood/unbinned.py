@@ -1,0 +1,288 @@
+"""The unbinned term: −Σ w ln f over events, with ν − N ln ν if the model is extended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiler import Table
+from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log
+from ..expression.operations import add_up, bend, join, log
+from ..fitting import Smoothness
+from ..model import PDF, positivity, sampling
+from ..model.axes import weighted_points
+from ..model.columns import (
+    Array,
+    Columns,
+    as_rows,
+    column_names,
+    for_users,
+    read_column,
+    read_columns,
+)
+from ..model.frozen import memoised
+from ..model.pdf import Resolved
+from ..model.regions import Region, boxes, contains
+from ..model.variables import Observable, Parameter
+from .roughness import roughness
+from .rows import Compiled, RowsTerm, prepare
+from .term import Job
+
+WEIGHT = Symbol("weight", column=True)
+_SCALE = Symbol("scale")
+# A prime, so that a subsample does not fall in step with a pattern in the data.
+_STRIDE, _SUBSAMPLE_FROM = 17, 30_000
+#: With fewer events the outer product of their scores says little.
+_INFORMATION_FROM = 20
+#: Asimov data of a conditional model stand on at most this many distinct conditional rows.
+_ASIMOV_ROWS = 500
+
+
+class UnbinnedTerm(RowsTerm):
+    """Events, within a region of the observables' ranges."""
+
+    region: Region
+    #: Each row stands for this many, in a subsample.
+    scale = 1.0
+    #: For Asimov data, the term whose size and conditional columns its toys keep.
+    origin: UnbinnedTerm | None = None
+
+    def __init__(self, model: PDF, data: Any, weights: Any, region: Region) -> None:
+        self.model, self.region = model, region
+        columns = read_columns(data, model.observables)
+        if weights is not None:
+            columns[WEIGHT] = _read_weights(weights, data)
+        columns = as_rows(columns)
+        inside = contains(region, {o: columns[o] for o in model.observables})
+        rows = int(np.count_nonzero(inside))
+        if not rows and (len(inside) or model.yield_ is None):
+            raise ValueError(_why_empty(model, region, columns))
+        # Copies, so that changing the input later changes nothing here.
+        kept = {k: c.copy() if rows == len(c) else c[inside] for k, c in columns.items()}
+        self.table, self.left_out = Table.single(kept, rows), len(inside) - rows
+        self.weighted = weights is not None
+        self.events = float(kept[WEIGHT].sum() if self.weighted else rows)
+        if self.weighted and rows and self.events <= 0:
+            raise ValueError(f"The weights sum to {self.events:g}; their sum must be positive.")
+        model.check({p: p.value for p in model.parameters}, self.conditionals())
+
+    @property
+    def rows(self) -> float:
+        return float(self.table.offsets[-1] / self.datasets)
+
+    @property
+    def has_information(self) -> bool:  # type: ignore[override]
+        rough = self.smoothness()[0] < Smoothness.EXACT
+        return self.rows >= _INFORMATION_FROM or self.weighted or rough
+
+    @property
+    def data(self) -> dict[str, Any]:
+        columns = {o: self.table.columns[o].view() for o in self.model.observables}
+        for column in columns.values():
+            column.flags.writeable = False
+        return for_users(columns, self.model.integers)
+
+    @property
+    def weights(self) -> Array | None:
+        return self.table.columns.get(WEIGHT)
+
+    def conditionals(self) -> Columns:
+        if self.origin:
+            return self.origin.conditionals()
+        return {o: self.table.columns[o] for o in self.model.conditionals}
+
+    def _remember(self, what: Any, make: Any) -> Any:
+        """Kept with the model, so that all its likelihoods and toys share the work."""
+        return self.model.remember((what, *self.region.items()), make)
+
+    def acceptance(self) -> Expression:
+        """The probability of the region. It may depend on conditional columns."""
+        return self._remember("acceptance", lambda: self.model.region_probability(self.region))
+
+    def log_likelihood(self) -> tuple[Expression, Expression]:
+        """Each event's term, and the expected count in the region (0 if not extended)."""
+        model, acceptance = self.model, self.acceptance()
+        if model.yield_ is None or acceptance.varying:
+            return model.log_density() - stable_log(acceptance), lift(0)
+        expected = add_up(model.expected(box) for box in boxes(self.region, model.variables))
+        return model.log_intensity(), stable(expected)
+
+    def compiled_formula(self) -> Compiled:
+        weight = WEIGHT if WEIGHT in self.table.columns else ONE
+        return self._remember(weight, lambda: prepare(self._formula(weight)))
+
+    def _formula(self, weight: Expression) -> Expression:
+        each, expected = self.log_likelihood()
+        term = bend(each, abs(weight)) - weight * each
+        root = expected + _SCALE * row_sum(
+            term if weight is ONE else join(abs(weight) > 0, term, 0)
+        )
+        if self.model.yield_ is not None and self.acceptance().varying:
+            # The region's share of the yield: each event seen stands for 1 / acceptance in all.
+            seen = row_sum(weight)
+            share = seen / row_sum(weight / stable(self.acceptance()))
+            expected = self.model.yield_ * join(seen > 0, share, 1)
+            root += expected + _SCALE * (
+                bend(log(expected), row_sum(abs(weight))) - seen * log(expected)
+            )
+        return root
+
+    @memoised
+    def jobs(self) -> Sequence[Job]:
+        ((form, table),) = super().jobs()
+        slots = tuple(lift(self.scale) if slot is _SCALE else slot for slot in form.slots)
+        return [(form._replace(slots=slots), table)]
+
+    def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
+        columns = {o: self.table.columns[o] for o in self.model.observables}
+        return self._remember("smoothness", lambda: roughness(self.model, columns))
+
+    def subsample(self) -> Self | None:
+        if self.datasets > 1 or self.rows < _SUBSAMPLE_FROM or self.origin:
+            return None
+        columns = {key: column[::_STRIDE] for key, column in self.table.columns.items()}
+        rows = len(next(iter(columns.values())))
+        kept = columns[WEIGHT].sum() if self.weighted else rows
+        if kept <= 0:
+            return None
+        return self.copy_with(table=Table.single(columns, rows), scale=self.events / kept)
+
+    def squared_weights(self) -> Self:
+        columns = {**self.table.columns, WEIGHT: self.table.columns[WEIGHT] ** 2}
+        return self.copy_with(table=Table(columns, self.table.offsets))
+
+    def expected_events(self, values: Resolved) -> float:
+        """The mean number of events in a toy."""
+        if self.model.yield_ is None:
+            return self.events
+        acceptance = stable(self.acceptance())
+        share = self.model.evaluate(
+            acceptance, values, self.conditionals() if acceptance.varying else {}
+        )
+        return float(self.model.evaluate(self.model.yield_, values) / np.mean(1 / share))
+
+    def _check_generating(self, values: Resolved) -> Columns:
+        given = self.conditionals()
+        self.model.check(values, given)
+        positivity.require_non_negative(self.model, values, given)
+        return given
+
+    def toys(self, values: Resolved, count: int, rng: np.random.Generator) -> Self:
+        if self.weighted:
+            raise ValueError(
+                "Toys of weighted events are not defined, as the model does not describe the "
+                "weights. Use asymptotic methods, or make toys of the unweighted model."
+            )
+        given, expected = self._check_generating(values), self.expected_events(values)
+        if self.model.yield_ is None:
+            sizes = np.full(count, round(expected))
+            given = {o: np.tile(column, count) for o, column in given.items()}
+        else:
+            sizes = sampling.poisson_totals(expected, count, rng)
+            if given:  # the total varies, so conditional rows are drawn from those seen
+                rows = rng.integers(len(next(iter(given.values()))), size=sizes.sum())
+                given = {o: column[rows] for o, column in given.items()}
+        drawn = sampling.generate_in(self.model, int(sizes.sum()), values, given, rng, self.region)
+        offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+        columns = {key: np.ascontiguousarray(column) for key, column in (drawn | given).items()}
+        self.smoothness()  # judged on real data, as a toy may be empty
+        return self.copy_with(
+            table=Table(columns, offsets), events=float(sizes.mean()), left_out=0, origin=None
+        )
+
+    def dataset(self, index: int) -> Self:
+        table = self.table.dataset(index)
+        events = self.events if WEIGHT in table.columns else float(table.offsets[-1])
+        return self.copy_with(table=table, events=events)
+
+    def asimov(self, values: Resolved) -> Self:
+        given, total = self._check_generating(values), self.expected_events(values)
+        if not 0 <= total < np.inf:
+            raise ValueError(f"The expected number of events is {total:g} at these values.")
+        source = self.origin or self
+        weights = source.weights if given and source.weighted else None
+        columns, shares = self._representatives(values, given, weights) or self._quadrature(
+            values, given, weights
+        )
+        table = Table.single({**columns, WEIGHT: shares * total}, len(shares))
+        return self.copy_with(table=table, events=total, left_out=0, weighted=False, origin=source)
+
+    def _representatives(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
+        """A few points for each conditional row, where the shape offers them."""
+        model, x = self.model, self.model.variables[0]
+        if model.representatives is None or not model.has_shortcuts() or x in self.region:
+            return None
+        low, high = model.support(**model.arguments) if model.support else (-np.inf, np.inf)
+        if not ((lift(low) >= x.lower) is ONE and (lift(high) <= x.upper) is ONE):
+            return None
+        points = [
+            np.atleast_1d(model.evaluate(lift(point), values, given))
+            for point in model.representatives(**model.arguments)
+        ]
+        columns = {o: np.tile(c, len(points)) for o, c in given.items()} | {
+            x: np.concatenate(points)
+        }
+        shares = np.ones(len(columns[x])) if weights is None else np.tile(weights, len(points))
+        return columns, shares / shares.sum()
+
+    def _quadrature(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
+        if not given:
+            return weighted_points(self.model, values, self.region, {})
+        rows, inverse = np.unique(
+            np.column_stack(list(given.values())), axis=0, return_inverse=True
+        )
+        shares = np.bincount(inverse.ravel(), weights).astype(float)
+        if len(rows) > _ASIMOV_ROWS:
+            starts = np.linspace(0, len(rows), _ASIMOV_ROWS + 1).astype(int)
+            rows, shares = (
+                rows[(starts[:-1] + starts[1:]) // 2],
+                np.add.reduceat(shares, starts[:-1]),
+            )
+        parts, masses = [], []
+        for row, share in zip(rows, shares / shares.sum(), strict=True):
+            at = dict(zip(given, row, strict=True))
+            columns, mass = weighted_points(self.model, values, self.region, at)
+            parts.append(columns | {o: np.full(len(mass), value) for o, value in at.items()})
+            masses.append(share * mass)
+        return {o: np.concatenate([p[o] for p in parts]) for o in parts[0]}, np.concatenate(masses)
+
+    def notes(self) -> Sequence[str]:
+        if self.origin:
+            return [f"Asimov data of {self.events:.6g} events"]
+        text = f"{self.rows:.0f} event{'s' * (self.rows != 1)}"
+        text += f" with weights that sum to {self.events:.6g}" * self.weighted
+        return [text + f"; {self.left_out} outside the range left out" * bool(self.left_out)]
+
+    def diagnose(self, values: Resolved) -> str | None:
+        if cause := super().diagnose(values):
+            return cause
+        columns = {o: self.table.columns[o] for o in self.model.observables}
+        bad = np.flatnonzero(
+            ~np.isfinite(self.model.evaluate(self.log_likelihood()[0], values, columns))
+        )
+        if not len(bad):
+            return None
+        event = ", ".join(f"{o.name} = {column[bad[0]]:g}" for o, column in columns.items())
+        return f"{self.model!r} is zero or undefined at {len(bad)} event(s), the first at {event}."
+
+
+def _read_weights(weights: Any, data: Any) -> Array:
+    if isinstance(weights, str):
+        if column_names(data) is None:
+            raise ValueError(f"weights='{weights}' names a column, but the data have no names.")
+        return read_columns(data, [Observable(weights)]).popitem()[1]
+    return read_column(weights, "weights")
+
+
+def _why_empty(model: PDF, region: Region, columns: Columns) -> str:
+    for o in model.observables:
+        column = columns[o]
+        if len(column) and not contains(region, {o: column}).any():
+            ranges = list(region.get(o, [(o.lower, o.upper)]))
+            return (
+                f"No event has '{o.name}' in its range, {ranges}: the data run from "
+                f"{column.min():g} to {column.max():g}. Check the range and the units."
+            )
+    return f"No event lies in the range of {[o.name for o in model.observables]}."

@@ -1,0 +1,139 @@
+"""Distribution functions, their inverses and moments, for any PDF of one variable."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..expression import Expression, Symbol, lift, stable, substitute
+from ..expression.features import landmarks
+from ..expression.operations import join
+from .axes import Coordinate, weighted_points
+from .columns import Array, Columns
+from .regions import integrate_box
+from .variables import Category
+
+if TYPE_CHECKING:
+    from .pdf import PDF, Resolved
+
+_END = Symbol("end", column=True)
+_LARGEST_INTEGER = 2.0**52
+
+
+def _tail(pdf: PDF, upper: bool) -> Expression:
+    """The probability below _END, or above it."""
+    x = pdf.variables[0]
+    limits = (_END, x.upper) if upper else (x.lower, _END)
+    return pdf.remember(("tail", upper), lambda: stable(pdf.probability({x: limits})))
+
+
+def cumulative(pdf: PDF, values: Resolved, columns: Columns) -> Array:
+    x = pdf.variables[0]
+    at = columns[x]
+    inside = (at >= x.lower) & (at < x.upper) & np.isfinite(at)
+    given = {o: columns[o] for o in pdf.conditionals}
+    safe = np.where(inside, at, np.clip(0.0, x.lower, x.upper))
+    result = pdf.evaluate(_tail(pdf, False), values, {**given, _END: safe})
+    return np.where(inside, np.clip(result, 0, 1), at >= x.upper)
+
+
+def invert(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
+    """The least x whose cumulative probability reaches each level."""
+    shape = np.broadcast_shapes(levels.shape, *(c.shape for c in given.values()))
+    flat = np.broadcast_to(levels, shape).ravel()
+    given = {o: np.broadcast_to(c, shape).ravel() for o, c in given.items()}
+    x = pdf.variables[0]
+    if isinstance(x, Category) or x in pdf.integers:
+        return _invert_discrete(pdf, flat, values, given).reshape(shape)
+    result = np.where(flat == 0, x.lower, x.upper)
+    # Above the median the upper tail is solved for, as 1 − cdf has lost its digits.
+    for upper, rows in ((False, (flat > 0) & (flat <= 0.9)), (True, (flat > 0.9) & (flat < 1))):
+        if rows.any():
+            targets = 1 - flat[rows] if upper else flat[rows]
+            result[rows] = _solve(
+                pdf, upper, targets, values, {o: c[rows] for o, c in given.items()}
+            )
+    return result.reshape(shape)
+
+
+def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Columns) -> Array:
+    """Newton's method on the tail probability, kept inside a bracket that it halves otherwise."""
+    x, tail = pdf.variables[0], _tail(pdf, upper)
+    density = substitute(pdf.stable_density(), {x: _END})
+    marks = [m for m in landmarks(density, _END) if m is not lift(0)]
+    centres = np.nan_to_num(pdf.evaluate(marks[0] if marks else lift(0), values, given))
+    centres = np.broadcast_to(centres, targets.shape)
+
+    def coordinate(rows: Any) -> Coordinate:
+        return Coordinate.around(x.lower, x.upper, centres[rows])
+
+    low, high = (np.full(len(targets), coordinate(0).from_x(end)) for end in (x.lower, x.upper))
+    result, previous = coordinate(np.s_[:]).to_x((low + high) / 2), np.full(len(targets), np.inf)
+    if not given and len(targets) > 50:
+        columns, weights = weighted_points(pdf, values, {}, {})
+        levels = 1 - targets if upper else targets
+        result = np.interp(levels, np.cumsum(weights) - weights / 2, columns[x])
+    rows = np.arange(len(targets))
+    for _ in range(200):
+        at, space = result[rows], coordinate(rows)
+        columns = {_END: at, **{o: c[rows] for o, c in given.items()}}
+        miss = (pdf.evaluate(tail, values, columns) - targets[rows]) * (-1 if upper else 1)
+        u = space.from_x(at)
+        low[rows], high[rows] = np.where(miss < 0, u, low[rows]), np.where(miss < 0, high[rows], u)
+        with np.errstate(all="ignore"):
+            step = miss / pdf.evaluate(density, values, columns)
+            landing = space.from_x(at - step)
+        useful = (landing >= low[rows]) & (landing <= high[rows]) & (abs(step) < previous[rows] / 2)
+        following = np.where(useful, at - step, space.to_x((low[rows] + high[rows]) / 2))
+        collapsed = high[rows] - low[rows] <= 4e-16 * np.maximum(abs(low[rows]), abs(high[rows]))
+        close = abs(miss) <= 1e-9 * targets[rows]
+        result[rows] = np.where(np.isnan(miss), np.nan, np.where(close & ~useful, at, following))
+        previous[rows] = np.where(useful, abs(step), np.inf)
+        rows = rows[~(close | collapsed | np.isnan(miss) | (following == at) & useful)]
+        if not len(rows):
+            break
+    return result
+
+
+def _invert_discrete(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
+    x = pdf.variables[0]
+    targets = np.maximum(levels * (1 - 1e-14), 1e-300)
+
+    def reached(at: Array) -> Any:
+        return cumulative(pdf, values, {**given, x: at}) >= targets
+
+    if isinstance(x, Category):
+        codes = np.sort(x.codes)
+        return codes[sum((~reached(np.full(len(levels), c)) for c in codes[:-1]), 0 * (levels < 0))]
+    low = np.full(len(levels), np.ceil(max(x.lower, -_LARGEST_INTEGER)) - 1)
+    high = np.full(len(levels), np.floor(min(x.upper, _LARGEST_INTEGER)))
+    while (high - low > 1).any():
+        middle = np.floor((low + high) / 2)
+        above = reached(middle)
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return np.where(levels == 1, np.floor(x.upper), high)
+
+
+def moment(pdf: PDF, values: Resolved, given: Columns, *, central: bool) -> Array:
+    """The mean, or the variance. One that does not exist is NaN, or infinite."""
+    x = pdf.variables[0]
+    if x in pdf.integers:
+        shape = np.broadcast_shapes(*(c.shape for c in given.values()))
+        result = np.empty(shape)
+        for index in np.ndindex(shape):
+            row = {o: np.broadcast_to(c, shape)[index] for o, c in given.items()}
+            columns, weights = weighted_points(pdf, values, {}, row)
+            mean = weights @ columns[x]
+            result[index] = weights @ (columns[x] - mean) ** 2 if central else mean
+        return result
+    # Moments about a point inside the distribution lose no digits.
+    origin, whole = Symbol("origin", column=True), {x: (x.lower, x.upper)}
+    at = invert(pdf, np.array(0.5), values, given)
+    for power in (1, 2) if central else (1,):
+        integral = integrate_box((x - origin) ** power * pdf.density(), whole, frozenset())
+        if power == 1:
+            integral = origin + join(abs(integral) < math.inf, stable(integral), math.nan)
+        at = pdf.evaluate(stable(integral), values, {**given, origin: at})
+    return at
