@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from ..fitting.objective import Array, Indices
 from ..model.frozen import Parametrised
 from ..model.pdf import Resolved
 from ..model.variables import Parameter
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .result import FitResult
 
 Job = tuple[Form, Table]
 
@@ -40,6 +45,8 @@ class Term(Parametrised):
     has_information = False
     #: The same for all copies of a term that counts only once, however many channels name it.
     identity: object | None = None
+    #: Whether it has a `plot`.
+    has_picture = False
 
     def jobs(self) -> Sequence[Job]:
         return ()
@@ -92,3 +99,14 @@ class Term(Parametrised):
     def diagnose(self, values: Resolved) -> str | None:
         """Why the term is infinite at these values, if it can tell."""
         return None
+
+    def plot(self, fit: FitResult, ax: Axes | None, **options: Any) -> Axes:
+        """Draw its data and the fitted model, for `FitResult.plot`; set `has_picture` too.
+
+        A term that holds several channels gets the user's `channel` among the options.
+        """
+        raise NotImplementedError
+
+    def auxiliary(self, values: Resolved) -> Mapping[Parameter, tuple[float, float]]:
+        """For each parameter that it constrains alone, the measured value and its error."""
+        return {}
