@@ -131,10 +131,7 @@ class Function:
         return Value(self, kind, f"%v{self._count}")
 
     def constant(self, number: Any, kind: str = DOUBLE) -> Value:
-        if DOUBLE in kind:
-            text = "0x" + struct.pack(">d", number).hex()
-        else:
-            text = str(int(number))
+        text = "0x" + struct.pack(">d", number).hex() if DOUBLE in kind else str(int(number))
         if kind[0] == "<":
             text = f"splat ({kind[kind.index('x ') + 2 : -1]} {text})"
         return Value(self, kind, text)

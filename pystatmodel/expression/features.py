@@ -94,7 +94,9 @@ def landmarks(root: Expression, variable: Expression) -> list[Expression]:
     """
     moving = _depending(root, variable)
     candidates = []
-    for n in moving:
+    for n in ordered([root], lambda n: () if n.op in _INERT else n.args):
+        if n not in moving or n.op in _INERT:
+            continue
         args = [a for a in n.args if a in moving]
         if n.op in _COMPARISONS:
             candidates.append(n.args[0] - n.args[1])

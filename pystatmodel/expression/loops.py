@@ -110,13 +110,13 @@ def _clipped(point: Expression, lower: Expression, upper: Expression) -> Express
     return join(point > lower, join(point < upper, point, upper), lower)
 
 
-def _centre(lower: Expression, upper: Expression, breaks: Sequence[Expression]) -> Expression:
-    """Where the map of an infinite range starts: its finite end, or else a landmark."""
-    for end in (lower, upper):
-        if not _is_infinite(end):
-            return end
-    moving = [b for b in breaks if b is not ZERO]
-    return detach(join(abs(moving[0]) < np.inf, moving[0], 0)) if moving else ZERO
+def centre_among(points: Sequence[Expression]) -> Expression:
+    """Where the map of the whole line starts: at the landmark nearest zero, which costs none of
+    the others its digits."""
+    centre = lift(1e30)
+    for point in points:
+        centre = join(abs(point) < abs(centre), point, centre)
+    return detach(join(centre < 1e30, centre, 0))
 
 
 def integrate(
@@ -168,7 +168,8 @@ def _piece(
     body: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
 ) -> Expression:
     if _is_infinite(lower) or _is_infinite(upper):
-        centre = _centre(lower, upper, points)
+        centre = lower if _is_infinite(upper) else upper
+        centre = centre_among(points) if _is_infinite(centre) else centre
         step = UNIT * sinh(t)
         mapped = substitute(body, {t: centre + step}) * (UNIT * np.cosh(t))
         # Overflow, far beyond any physical scale, is not part of the integral.
@@ -177,7 +178,7 @@ def _piece(
         breaks = [arcsinh((p - centre) / UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
         total = _quadrature(mapped, t, lift(ends[0]), lift(ends[1]), breaks)
         remainder = add_up(abs(substitute(mapped, {t: end})) for end in ends if end)
-        return total + join(remainder > 1e-9 * abs(total), np.inf, 0)
+        return total + detach(join(remainder > 1e-9 * abs(total), np.inf, 0))
     if _is_moving(lower) or _is_moving(upper):
         width = upper - lower
         mapped = substitute(body, {t: lower + width * t})

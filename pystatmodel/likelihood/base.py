@@ -159,7 +159,7 @@ class BaseLikelihood(Parametrised):
     # Fitting.
 
     def fit(self, *, start: Values | Sequence[Values] = None, minos: bool = False) -> FitResult:
-        """Maximise the likelihood. If that fails, the result has `valid=False` and a warning says why.
+        """Maximise the likelihood. A failure gives `valid=False`, and a warning with the cause.
 
         `start` is a mapping of starting values, or a list of them, of which the best fit is kept;
         fixed parameters stay where they are. `minos=True` adds every parameter's profile interval.

@@ -39,9 +39,9 @@ class Constraint(UnbinnedTerm):
                     f"'{variable.name}' itself. Give it an Observable as its variable, or use "
                     f"GaussianConstraint({variable.name}, observed, sigma)."
                 )
-        if isinstance(observed, Sequence) or getattr(observed, "ndim", 0) == 1:
-            if len(observed) == len(pdf.observables) == len(pdf.variables) > 1:
-                observed = dict(zip(pdf.variables, observed, strict=True))
+        is_list = isinstance(observed, Sequence) or getattr(observed, "ndim", 0) == 1
+        if is_list and len(observed) == len(pdf.observables) == len(pdf.variables) > 1:
+            observed = dict(zip(pdf.variables, observed, strict=True))
         super().__init__(pdf, observed, None, {})
         if self.left_out:
             raise ValueError(f"The observed value {observed!r} is outside the range of {pdf!r}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..compiler import NO_DATA, Form, Table, compute
 from ..expression import ZERO, Expression, Symbol, ordered, substitute
-from ..expression.operations import join
+from ..expression.operations import CONDITIONS, join
 from ..model import PDF, positivity
 from ..model.columns import Columns
 from ..model.frozen import memoised
@@ -18,9 +18,10 @@ from ..model.pdf import Resolved
 from ..model.variables import Parameter
 from .term import Job, Term, as_form
 
-_CHEAP = frozenset(
-    ["add", "subtract", "multiply", "divide", "negative", "square", "absolute", "reciprocal", "less", "less_equal", "equal", "where", "join", "logical_and", "logical_or", "logical_not", "maximum", "minimum", "detach", "bend", "symbol", "constant"]
-)
+_CHEAP = CONDITIONS | {
+    "add", "subtract", "multiply", "divide", "negative", "square", "absolute", "reciprocal",
+    "where", "join", "maximum", "minimum", "detach", "bend", "symbol", "constant",
+}  # fmt: skip
 
 
 class Compiled(NamedTuple):

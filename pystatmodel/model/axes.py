@@ -14,7 +14,7 @@ from ..compiler import compute
 from ..expression import Expression, Symbol, stable, substitute
 from ..expression.evaluation import refine
 from ..expression.features import landmarks
-from ..expression.loops import REACH, UNIT
+from ..expression.loops import REACH, UNIT, centre_among
 from .columns import Array, Columns
 from .regions import Region, intervals_of
 from .variables import Category, Variable
@@ -95,11 +95,9 @@ def resolving_axis(
     densities = [substitute(_marginal_density(pdf, variable), {variable: t}) for pdf in pdfs]
     marks = [m for density in densities for m in landmarks(density, t)]
     known = {**values, **row}
-    found = np.ravel(compute(marks, known)) if marks else np.zeros(0)
-    found = found[np.isfinite(found)]
-    coordinate = Coordinate.around(
-        intervals[0][0], intervals[-1][1], next(iter(found[found != 0]), 0.0)
-    )
+    centre, *others = np.ravel(compute([centre_among(marks), *marks], known))
+    found = np.array([mark for mark in others if np.isfinite(mark)])
+    coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
     cells = []
     for interval in intervals:
         low, high = coordinate.from_x(np.array(interval))

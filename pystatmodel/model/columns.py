@@ -95,7 +95,7 @@ def _check_objects(array: NDArray[Any], name: str) -> None:
     for row, item in enumerate(array.flat):
         if isinstance(item, str | bytes):
             raise TypeError(
-                f"Column '{name}' holds text ({item!r} in row {row}), not numbers. Convert it first."
+                f"Column '{name}' holds text ({item!r} in row {row}). Convert it to numbers."
             )
         if hasattr(item, "__len__"):
             raise _jagged(name)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..expression import Expression, Symbol, lift, stable, substitute
+from ..expression import Expression, Symbol, stable, substitute
 from ..expression.features import landmarks
+from ..expression.loops import centre_among
 from ..expression.operations import join
 from .axes import Coordinate, weighted_points
 from .columns import Array, Columns
@@ -62,8 +63,7 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
     """Newton's method on the tail probability, kept inside a bracket that it halves otherwise."""
     x, tail = pdf.variables[0], _tail(pdf, upper)
     density = substitute(pdf.stable_density(), {x: _END})
-    marks = [m for m in landmarks(density, _END) if m is not lift(0)]
-    centres = np.nan_to_num(pdf.evaluate(marks[0] if marks else lift(0), values, given))
+    centres = pdf.evaluate(centre_among(landmarks(density, _END)), values, given)
     centres = np.broadcast_to(centres, targets.shape)
 
     def coordinate(rows: Any) -> Coordinate:

@@ -142,7 +142,7 @@ def _pick(masses: Array, size: int, rng: np.random.Generator, pdf: PDF) -> Any:
 def _from_table(
     pdf: PDF, axis: Axis, size: int, values: Resolved, rng: np.random.Generator
 ) -> Array:
-    """A fine cell is picked with its exact probability; within it the density is taken as linear."""
+    """A fine cell is picked with its exact probability; within it the density is linear."""
     x, axis = pdf.variables[0], axis.split(max(8, _CELLS // len(axis.left)))
     points, weights = axis.quadrature(3)
     masses = weights * finite(pdf.evaluate(pdf.stable_density(), values, {x: points}))
