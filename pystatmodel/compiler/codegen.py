@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from ..expression.graph import BINDERS, OPERATIONS, ZERO, Expression, is_inside, node, ordered
+from ..expression.graph import BINDERS, Expression, is_inside, ordered
 from ..expression.loops import POINTS
-from ..expression.operations import locate, take
 from . import instructions, quadrature
 from .instructions import as_array, as_number
 from .ir import DOUBLE, INT, POINTER, Function, Module, Value, vector
@@ -21,39 +20,6 @@ _LOOP_SIGNATURE = [POINTER, POINTER, INT, POINTER]
 #: Past this many products of two values, their sums go through a table instead of being unrolled.
 _UNROLLED_PRODUCTS = 100
 _BLOCK = 128
-
-
-def lower(roots: Sequence[Expression]) -> list[Expression]:
-    """The same values, from primitive operations alone."""
-    done: dict[Expression, Expression] = {}
-
-    def visit(tops: Sequence[Expression]) -> list[Expression]:
-        for n in ordered(tops, lambda n: () if n in done else n.args):
-            if n not in done:
-                args = tuple([done[a] for a in n.args])
-                new = n if args == n.args else node(n.op, args, n.payload)
-                rewritten = _rewrite(new)
-                done[n] = done[new] = new if rewritten is None else visit([rewritten])[0]
-        return [done[top] for top in tops]
-
-    return visit(roots)
-
-
-def _rewrite(n: Expression) -> Expression | None:
-    if n.op == "detach":
-        return n.args[0]
-    if n.op == "bend":
-        return ZERO
-    if n.op == "interpolate":
-        variable, body, mesh, x = n.args
-        panel = locate(mesh, x)
-        left, right = take(mesh, panel), take(mesh, panel + 1)
-        u = (2 * x - (left + right)) / (right - left)
-        return node("read_table", (node("table", (variable, body, mesh)), panel, u))
-    operation = OPERATIONS.get(n.op)
-    if operation and operation.expand and (n.varying or not operation.native):
-        return operation.expand(*n.args)
-    return None
 
 
 class Generator:
@@ -259,6 +225,11 @@ class Loop(Scope):
         }
         if weighted or len(products) <= _UNROLLED_PRODUCTS:
             products = {}
+        logs = {
+            k: instructions.LogarithmSum(function, self.width)
+            for k, body in enumerate(self.bodies)
+            if body.op == "log" and self.width > 1 and not weighted
+        }
         factors = {f: None for pair in products.values() for f in pair}
         stride = _BLOCK // self.width
         buffer = self.frame.offset(self.generator.allocate(len(factors) * _BLOCK)).to(self.type)
@@ -269,16 +240,20 @@ class Loop(Scope):
                 self._read_row(row)
                 weight = self._at(len(self.columns), row)[0] if weighted else None
                 for k, body in enumerate(self.bodies):
-                    if k not in products:
+                    if k not in products and k not in logs:
                         term = as_number(self.value(body))
                         sums[k] = sums[k] + (term if weight is None else term * weight)
                 here = buffer.offset((row - first) // self.width) if products else buffer
                 for k, factor in enumerate(factors):
                     here[k * stride] = as_number(self.value(factor))
+                for k, total in logs.items():
+                    total.add(as_number(self.value(self.bodies[k].args[0])), sums.offset(k))
             if products:
                 place = {factor: k * stride for k, factor in enumerate(factors)}
                 table = [x for k, (a, b) in products.items() for x in (k, place[a], place[b])]
                 self._add_products(table, buffer, (last - first) // self.width, sums)
+        for k, total in logs.items():
+            sums[k] = sums[k] + total.result()
 
     def _add_products(self, table: list[int], buffer: Value, count: Value, sums: Value) -> None:
         function = self.function

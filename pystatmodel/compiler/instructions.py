@@ -10,7 +10,7 @@ import numpy as np
 
 from ..expression.graph import OPERATIONS
 from ..expression.loops import POINTS
-from .ir import BOOL, DOUBLE, INT, POINTER, Value, vector
+from .ir import BOOL, DOUBLE, INT, POINTER, Function, Value, vector
 from .machine import special_function
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -81,6 +81,30 @@ def log(x: Value) -> Value:
     result = (x < math.inf).select(result, x)
     edge = x.equals(0.0).select(x.function.constant(-math.inf, x.type), math.nan)
     return (x > 0.0).select(result, edge)
+
+
+class LogarithmSum:
+    """Σ ln x in each lane, kept as a product's mantissa and exponent: far cheaper than logs."""
+
+    def __init__(self, function: Function, width: int) -> None:
+        self.mantissa = function.local(vector(DOUBLE, width))
+        self.exponent = function.local(vector(INT, width))
+        self.mantissa[0], self.exponent[0] = 1.0, 0
+
+    def add(self, x: Value, irregular_sum: Value) -> None:
+        """Zero, negative, subnormal, huge and NaN values add their logarithm to the given sum."""
+        function = x.function
+        regular = (x >= 2.0**-1022) & (x < 2.0**1023)
+        bits = (self.mantissa[0] * regular.select(x, 1.0)).cast("bitcast", INT)
+        self.exponent[0] = self.exponent[0] + ((bits >> 52) - 1023)
+        self.mantissa[0] = ((bits & (2**52 - 1)) | _bits(1.0)).cast("bitcast", DOUBLE)
+        lanes = function.emit(f"i{x.width}", f"bitcast {regular} to i{x.width}")
+        with function.when(lanes.differs(-1)):
+            irregular_sum[0] = irregular_sum[0] + _by_lane(log, regular.select(1.0, x))
+
+    def result(self) -> Value:
+        exponent = self.exponent[0].cast("trunc", "i32").cast("sitofp", DOUBLE)
+        return exponent * math.log(2) + log(self.mantissa[0])
 
 
 def as_number(value: Value) -> Value:

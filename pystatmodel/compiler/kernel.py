@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from ..expression import Expression, Order, Symbol, derivatives, lift, ordered
 from ..expression.graph import node
-from .codegen import Generator, Loop, Scope, lower, outside
+from .codegen import Generator, Loop, Scope, outside
 from .instructions import as_number
 from .ir import POINTER
+from .lowering import lower
 from .machine import MachineCode, Target
 
 _KERNELS_KEPT = 256

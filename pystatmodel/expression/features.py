@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from .derivatives import derivative
-from .graph import ZERO, Expression, Symbol, ordered, substitute
+from .graph import BINDERS, ZERO, Expression, Symbol, ordered, substitute
 from .operations import CONDITIONS, exp, expm1, log, sinh, sqrt
 
 MAX_LANDMARKS = 48
@@ -105,7 +105,7 @@ def landmarks(root: Expression, variable: Expression) -> list[Expression]:
             candidates += args
         elif n.op in ("multiply", "where", "join"):
             candidates += args if len(args) == 2 and n.op == "multiply" else []
-        elif n.op not in _LINEAR and n.op not in CONDITIONS and n.level == 0:
+        elif n.op not in _LINEAR and n.op not in CONDITIONS and n.op not in BINDERS:
             candidates += args
     return _roots(candidates, root, variable)
 

@@ -13,7 +13,7 @@ Scaled = tuple[Expression, Expression]
 LOWEST = lift(-1e300)
 
 
-def _addends(root: Expression) -> list[tuple[float, Expression]]:
+def addends(root: Expression) -> list[tuple[float, Expression]]:
     """A sum's terms with their signs; capped, as shared sums can hold exponentially many."""
     terms: list[tuple[float, Expression]] = []
     stack = [(1.0, root)]
@@ -28,7 +28,7 @@ def _addends(root: Expression) -> list[tuple[float, Expression]]:
 
 def _parts(n: Expression) -> Sequence[Expression]:
     if n.op in ("add", "subtract"):
-        return [term for _, term in _addends(n)]
+        return [term for _, term in addends(n)]
     if n.op in ("where", "join"):
         return n.args[1:]
     if n.op == "power":
@@ -45,7 +45,7 @@ def _sum(n: Expression, terms: list[Scaled]) -> Scaled:
         return ZERO, n
     # A term with no exponent cannot underflow, so a sum that has one needs no shift.
     shift = ZERO if ZERO in exponents else detach(reduce(maximum, exponents))
-    signs = [lift(sign) for sign, _ in _addends(n)]
+    signs = [lift(sign) for sign, _ in addends(n)]
     return shift, add_up(
         times(times(sign, factor), exp(exponent - shift))
         for sign, (exponent, factor) in zip(signs, terms, strict=True)
