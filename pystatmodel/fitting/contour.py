@@ -13,7 +13,7 @@ from .section import Failed, Section
 
 #: The most that the edge may turn, in radians, from one point to the next.
 TURN = 0.4
-MOST_STEPS = 6000
+MOST_STEPS = 4000
 
 
 class _Point(NamedTuple):
@@ -115,6 +115,14 @@ class _Plane:
         origins = near.take(np.zeros(len(places), dtype=np.int64))
         return self.section.fit(*self._embed(self.parameters(places)), origins)
 
+    def verify(self, fits: Minima) -> None:
+        """Raise if fits that each began at the last one stayed in a valley that is not the lowest."""
+        if fits.free.any():
+            again = self.fit(self.places(fits.points[:, self.indices]), self.origin)
+            gains = np.where(again.converged, fits.values - again.values, 0.0)
+            if gains.max() > 5e-3:
+                raise Failed(again.take([gains.argmax()]))
+
     def rays(self, count: int) -> tuple[Array, Array, np.ndarray, Minima]:
         """Where rays leave the region: places, headings (NaN if unknown), if at a bound, fits."""
         directions = _turned(np.array([1.0, 0.0]), 0.05 + 2 * np.pi * np.arange(count) / count)
@@ -188,7 +196,7 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
     """Follow the edge from a point on it until it returns."""
     least = stride * (2e-3 if plane.smooth else 0.25)
     path, here, length, bend = [seed.place], seed, 0.5 * stride, 0.0
-    away = False
+    away, winding, fits = False, 0.0, [seed.fit]
     for _ in range(MOST_STEPS):
         there, limit = None, 0.5
         if here.guided:
@@ -201,6 +209,11 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
             continue
         if there is None:
             there = _pivot(plane, here, length)
+            if there is None and not here.guided:
+                if length > (10 * least if plane.smooth else 10 * stride):
+                    break  # the edge is nowhere near: the other parameters found a lower valley
+                length *= 4
+                continue
             if there is None or (
                 abs(_angle(here.heading, there.heading)) > TURN and length > least
             ):
@@ -219,11 +232,16 @@ def _walk(plane: _Plane, seed: _Point, stride: float, points: int) -> Array:
         chord = np.array([here.place, there.place])
         ahead = (seed.place - here.place) @ (there.place - here.place) <= length**2 * 1.0001
         if away and ahead and _passes(chord, seed, 0.0 if seed.guided else least):
+            plane.verify(Minima.join(fits))
             return np.array([*path, seed.place])
         away = away or float(np.linalg.norm(there.place - seed.place)) > (
             1.5 * length if seed.guided else 2 * least + length
         )
         path.append(there.place)
+        fits.append(there.fit)
+        winding += float(_angle(here.heading, there.heading))
+        if abs(winding) > 7 * np.pi:
+            break  # it circles without meeting its beginning
         distance = float(np.linalg.norm(there.place))
         if distance > 1e9:
             raise plane.endless()
@@ -318,7 +336,7 @@ def _pivot(plane: _Plane, here: _Point, length: float) -> _Point | None:
         angles = np.linspace(angles[k], angles[k + 1], 9)
     plane.section.require(fits.take([k]))
     place, fit = places[k + 1], fits.take([k + 1])
-    outside, normal, _ = _edge(plane, place, fit)
-    if abs(outside) < 1e-3 * length:
-        return _Point(place - outside * normal, _left(normal), True, fit)
+    outside, normal, close = _edge(plane, place, fit)
+    if abs(outside) < (0.3 if close and fits.converged[k] else 1e-3) * length:
+        return _Point(place - outside * normal, _left(normal), True, fit, abs(outside))
     return _Point(place, (place - here.place) / length, False, fit)

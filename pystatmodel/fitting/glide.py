@@ -13,17 +13,18 @@ import numpy as np
 from . import matrices
 from .objective import Array
 from .problem import Minima, Problem, Stop
-from .step import CAUTION, LEAP, arrived, scaled_step
+from .step import CAUTION, LEAP, arrived, pressed, scaled_step
 
 
 def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Minima:
-    """A batch of one: a minimum inside the bounds, or else the last good point, evaluated."""
-    objective, free = problem.objective, problem.free[0]
+    """A batch of one: a minimum, or else the last good point, evaluated."""
+    objective, x = problem.objective, start
+    f, g, hessian, usable = problem.derivatives(x)
+    held = pressed(problem, x, g)
+    free = problem.free[0] > held[0]
     everything = np.count_nonzero(free) == len(free)
     columns = slice(None) if everything else np.flatnonzero(free)
     lower, upper = problem.lower[columns], problem.upper[columns]
-    x = start
-    f, g, hessian, usable = problem.derivatives(x)
     first, stop = f, Stop.STALLED if usable[0] else Stop.UNDEFINED
     noise = problem.rounding * (abs(float(f[0])) + objective.events)
     last_gain, gain, detours, blocked = 0.0, 0.0, 0, 0
@@ -60,8 +61,9 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
             if plain and min((room * room * diagonal).tolist()) > 1e-9:
                 moved = x.copy()
                 moved[0, columns] = target
-                x, f, g = moved, f - gain, g + matrices.product(hessian, moved - x)
-                stop = Stop.MINIMUM
+                final = g + matrices.product(hessian, moved - x)
+                if everything or not ((held & problem.free) > pressed(problem, x, final)).any():
+                    x, f, g, stop = moved, f - gain, final, Stop.MINIMUM
             break
         if not plain and gain < LEAP:
             break
@@ -82,7 +84,7 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
             break
 
     choice, stops, counts = np.array([[0], [stop], [detours]], dtype=np.int64)
-    at_bound = np.zeros(x.shape, dtype=bool)
+    at_bound = held & problem.free
     history = stops, counts, np.array([[last_gain, gain]]), first - f
     return Minima(
         x.copy(), f, stops == 0, g, hessian, at_bound, choice, problem.free.copy(), *history

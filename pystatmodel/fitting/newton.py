@@ -119,7 +119,9 @@ class _Descent:
     ) -> tuple[np.ndarray | Stop, Mask]:
         """Why each row would end now, and which do."""
         there = close > saddle
-        if not (self.searching or last) and not np.count_nonzero(there > step.plain):
+        if not (
+            self.searching or last or np.count_nonzero((there > step.plain) | (self.f < -1e10))
+        ):
             return Stop.MINIMUM, there
         floor = np.maximum(self._noise(), 1e-2 * self.tolerance)
         stalled = ~(self.allowance > np.where(saddle, np.sqrt(floor * step.gain), floor))
@@ -145,7 +147,11 @@ class _Descent:
         widths = self.problem.widths(self.problem.objective.start) * self.problem.free
         before = abs(self.first_gradient[self.rows] * widths).max(axis=1, initial=1.0)
         now = abs(self.g * widths).max(axis=1, initial=0.0)
-        return (self.f < -1e25) | (now > 1e14 * (before + self.problem.objective.events))
+        events = max(self.problem.objective.events, 1.0)
+        # Far enough down a slope, finite differences no longer see it.
+        uncurved = ((matrices.diagonal(self.hessian) == 0) & self.problem.free).any(axis=1)
+        depth = np.where(uncurved, 1e10, 1e25) * events
+        return (self.f < -depth) | (now > 1e14 * (before + events))
 
     def _try(self, step: Step, saddle: Mask | None) -> None:
         """Evaluate the step, shortened to the allowance, and keep it where it goes down."""

@@ -37,6 +37,7 @@ class Profile:
         self._held = np.isin(np.arange(len(objective.names)), self.indices)
         self._surveyed: Minima | None = None
         self._former: list[Minima] = []
+        self._branches = minimum.minima.points[:0]
         self._adopt(minimum)
 
     def statistic(self, points: Array) -> Array:
@@ -116,17 +117,25 @@ class Profile:
         self.minimum = minimum
 
     def _run(self, work: Callable[[Section], T]) -> T:
-        """Do some work, and again whenever it finds a lower minimum."""
+        """Do some work, and again whenever it finds a lower minimum or another valley."""
+        retries = 5
         with np.errstate(all="ignore"):
             for _ in range(30):
+                section = Section(self._problem, self.minimum.minima, self._branches)
                 try:
-                    return work(Section(self._problem, self.minimum.minima))
+                    return work(section)
                 except Deeper as deeper:
-                    former = self.minimum.minima
+                    self._former.append(self.minimum.minima)
                     self._adopt(conclude(self._problem, solve(self._problem, deeper.point[None])))
-                    self._former.append(former)
                 except Failed as failure:
-                    raise self._error(failure.minima) from None
+                    # The other parameters may have several minima, between which the fits hop.
+                    branches = section.branches_at(failure.minima) if retries else []
+                    if not len(branches):
+                        raise self._error(failure.minima) from None
+                    self._branches, retries = (
+                        np.concatenate([self._branches, branches]),
+                        retries - 1,
+                    )
         status = "ever lower minima keep appearing"
         raise MinimisationError(status, replace(self.minimum, valid=False, status=status))
 
@@ -140,7 +149,12 @@ class Profile:
     def _valleys(self, section: Section) -> Minima:
         """The other minima that are known, or that a coarse scan can find."""
         if self._surveyed is None:
-            self._surveyed = Minima.join([survey(section, index) for index in self.indices])
+            self._surveyed = found = Minima.join([survey(section, k) for k in self.indices])
+            _, distinct = np.unique(found.values.round(4), return_index=True)
+            rivals = distinct[section.statistic(found)[distinct] < 30][:3]
+            if rivals.size and not self.objective.alternatives:
+                self._branches = np.r_[self._branches, section.best.points, found.points[rivals]]
+                section.branches = self._branches
         return Minima.join([self._surveyed, *self._former])
 
     def _scan(self, section: Section, points: Array) -> Minima:

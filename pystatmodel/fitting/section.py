@@ -11,6 +11,7 @@ from .matrices import Mask
 from .minimise import solve
 from .objective import Array, Indices, Smoothness
 from .problem import Minima, Problem, Stop
+from .rescue import scatter
 from .step import follow
 
 #: The unchecked last step of a profile's fits may gain this much; its own error is far smaller.
@@ -43,8 +44,10 @@ class Crossings(NamedTuple):
 class Section:
     """Fits with parameters held, measured from the minimum `best` (a batch of one)."""
 
-    def __init__(self, problem: Problem, best: Minima) -> None:
+    def __init__(self, problem: Problem, best: Minima, branches: Array | None = None) -> None:
         self.problem, self.best = problem, best
+        #: Points in other valleys of the parameters that are not held; every fit tries them too.
+        self.branches = best.points[:0] if branches is None else branches
         self.floor = float(best.values[0])
         self.margin = 1e-4 + 1e-14 * abs(self.floor)
 
@@ -77,8 +80,27 @@ class Section:
         if rows.size:
             starts = np.where(held, targets, near.points)[rows]
             minima.improve(rows, solve(problem.take(rows), starts, TOLERANCE, anchor), TOLERANCE)
+        if len(self.branches) and problem.free.any():
+            count, rows = len(held), np.arange(len(held))
+            starts = np.concatenate(np.where(held, targets, self.branches[:, None]))
+            batch = problem.take(np.tile(rows, len(self.branches)))
+            others = solve(batch, starts, TOLERANCE, anchor)
+            for k in range(0, len(starts), count):
+                minima.improve(rows, others.take(slice(k, k + count)))
         self.check(minima)
         return minima
+
+    def branches_at(self, stuck: Minima) -> Array:
+        """The distinct minima of the parameters that are free in a batch of one, from many starts."""
+        problem = self.problem._replace(free=stuck.free)
+        span = problem.upper - problem.lower
+        spread = problem.lower + span * scatter(12, len(span))
+        starts = np.r_[self.best.points, np.where(span < np.inf, spread, self.best.points)]
+        starts = np.r_[stuck.points, np.where(stuck.free, starts, stuck.points)]
+        found = solve(problem.take(np.zeros(len(starts), dtype=np.int64)), starts)
+        found = found.take(found.converged)
+        _, distinct = np.unique(found.values.round(4), return_index=True)
+        return found.points[distinct[:3]]
 
     def check(self, minima: Minima) -> None:
         """Raise `Deeper` if the minimum has been beaten, other than by a singularity."""

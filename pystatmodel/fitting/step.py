@@ -36,6 +36,11 @@ def arrived(gain: Any, last_gain: Any, plain: Any, tolerance: float) -> Any:
     return (gain < tolerance) | (plain & (gain < LEAP) & (gain < 1e-3 * last_gain))
 
 
+def pressed(problem: Problem, x: Array, g: Array) -> Mask:
+    """The parameters on a bound whose way down leads out."""
+    return np.where(g > 0, x <= problem.lower, (x >= problem.upper) & (g < 0))
+
+
 def newton_step(
     problem: Problem, x: Array, f: Array, g: Array, hessian: Matrices, cautious: bool = False
 ) -> Step:
@@ -45,8 +50,9 @@ def newton_step(
     diagonal = matrices.diagonal(hessian)
     # Where there is no curvature, ask for a fall of ten times the function's own size.
     curvature = np.maximum(abs(diagonal), g * g * (0.1 / (abs(f) + events))[:, None])
-    pressed = np.where(g > 0, x <= lower, (x >= upper) & (g < 0))
-    scale = np.where((problem.free > pressed) & (curvature > 0), curvature**-0.5, 0.0)
+    scale = np.where(
+        (problem.free > pressed(problem, x, g)) & (curvature > 0), curvature**-0.5, 0.0
+    )
     step, definite = scaled_step(hessian, diagonal, scale, g)
     target = x + step
     gain = -0.5 * np.add.reduce(g * step, 1)
@@ -153,7 +159,7 @@ def _within_bounds(
 def escape_step(problem: Problem, x: Array, g: Array, hessian: Matrices) -> tuple[Array, Array]:
     """From a stationary point, a step along negative curvature and its expected gain."""
     diagonal = matrices.diagonal(hessian)
-    movable = problem.free & ~np.where(g > 0, x <= problem.lower, (x >= problem.upper) & (g < 0))
+    movable = problem.free & ~pressed(problem, x, g)
     scale = np.where(diagonal != 0, abs(diagonal) ** -0.5, problem.widths(x)) * movable
     unit = matrices.scaled(hessian, scale, np.where(movable, np.sign(diagonal), 1.0))
     eigenvalue, axis = matrices.softest(unit, x.shape[1])

@@ -252,6 +252,9 @@ def test_black_boxes():
     np.testing.assert_allclose(found.point, [1, 1], atol=1e-3)
     np.testing.assert_allclose(found.errors, np.sqrt([0.5, 2.005]), rtol=1e-2)
 
+    endless = BlackBox(lambda a, b: b**2 - a, a=0, b=1)
+    assert not fit(endless, endless.start).converged
+
     kinked = BlackBox(lambda a, b: abs(a - 1) + 3 * abs(b + a), a=4, b=1)
     found = fit(kinked, kinked.start)
     assert found.converged and found.value < 1e-3
