@@ -131,7 +131,7 @@ def test_misuse_is_explained():
         bool(a > 0)
     with pytest.raises(TypeError, match=r"numpy\.exp"):
         float(a)
-    with pytest.raises(TypeError, match="'zeta' cannot|'_riemann_zeta' cannot"):
+    with pytest.raises(TypeError, match="zeta' cannot"):
         special.zeta(a)
     with pytest.raises(AttributeError, match="immutable"):
         a.value = 2
