@@ -86,10 +86,7 @@ def plot_fit(
         bottom, shown = _pull_panel(ax, centres, values)
         bottom.stairs(np.nan_to_num(shown), edges, fill=True, color=colour, alpha=0.75)
     style.label_axes(bottom, xlabel)
-    if categories is not None:
-        tilt = {"rotation": 45, "ha": "right"} if sum(map(len, map(str, categories))) > 45 else {}
-        bottom.set_xticks(centres, [style.plain(name) for name in categories], minor=False, **tilt)
-        bottom.set_xticks([], minor=True)
+    _name_bins(bottom, edges, categories)
     return ax
 
 
@@ -101,16 +98,18 @@ def plot_points(
     expected: ArrayLike | None = None,
     curve: tuple[ArrayLike, ArrayLike] | None = None,
     band: Band | None = None,
-    pulls: ArrayLike | None = None,
+    pulls: ArrayLike | bool = True,
+    label: str = "Fit",
     xlabel: str = "",
     ylabel: str = "",
+    log: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw measurements of y against x, with the fitted curve and, underneath, the pulls.
 
     `expected` is the model at each point. `curve` is an (x, y) pair, by default the line through
     `expected`; `band` (lower, upper) is given at the curve's points. `pulls` default to
-    (y − expected) / errors, and have no panel if they cannot be computed.
+    (y − expected) / errors, and have no panel if they are false or cannot be computed.
     """
     x = np.asarray(x, float)
     y = _column("y", y, x.size)
@@ -119,19 +118,21 @@ def plot_points(
     if expected is not None:
         expected = _column("expected", expected, x.size)
         curve = (x, expected) if curve is None else curve
-        if pulls is None and errors is not None:
+        if pulls is True and errors is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
                 pulls = (y - expected) / errors
 
-    ax = bottom = style.new_axes(ax, (6.0, 4.5 if pulls is None else 5.4))
+    ax = bottom = style.new_axes(ax, (6.0, 4.5 if isinstance(pulls, bool) else 5.4))
     if curve is not None:
         order = np.argsort(curve[0])
         along, line, *ends = (np.asarray(values)[order] for values in (*curve, *(band or ())))
-        _draw_model(ax, along, line, None, (ends[0], ends[1]) if ends else None, False, "Fit")
+        _draw_model(ax, along, line, None, (ends[0], ends[1]) if ends else None, False, label)
     _draw_data(ax, x, y, errors)
+    if log:
+        ax.set_yscale("log")
     style.label_axes(ax, ylabel=ylabel)
     style.legend(ax)
-    if pulls is not None:
+    if not isinstance(pulls, bool):
         bottom, shown = _pull_panel(ax, x, _column("pulls", pulls, x.size))
         bottom.plot(x, shown, "o", color=style.ink(), markersize=_marker_size(x.size))
     style.label_axes(bottom, xlabel)
@@ -148,6 +149,7 @@ def plot_curves(
     label: str | None = None,
     xlabel: str = "",
     ylabel: str = "Probability density",
+    categories: Sequence[str] | None = None,
     log: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -158,8 +160,15 @@ def plot_curves(
     ax.margins(x=0)
     _set_height(ax, log, floor=np.maximum(total, 1e-8 * ax.dataLim.y1))
     style.label_axes(ax, xlabel, ylabel)
+    _name_bins(ax, np.asarray(x, float), categories)
     style.legend(ax)
     return ax
+
+
+def mark_observed(ax: Axes, value: float) -> None:
+    """Mark a single measurement on a picture of its distribution."""
+    ax.axvline(value, color=style.ink(), lw=1.5, label="Observed")
+    style.legend(ax)
 
 
 def plot_density_2d(
@@ -188,6 +197,13 @@ def _column(name: str, values: ArrayLike, size: int) -> NDArray[np.float64]:
     if column.shape != (size,):
         raise ValueError(f"{name} must hold {size} values, but has shape {column.shape}")
     return column
+
+
+def _name_bins(ax: Axes, edges: NDArray[np.float64], names: Sequence[str] | None) -> None:
+    if names is not None:
+        tilt = {"rotation": 45, "ha": "right"} if sum(map(len, map(str, names))) > 45 else {}
+        ax.set_xticks((edges[1:] + edges[:-1]) / 2, list(map(style.plain, names)), minor=False, **tilt)
+        ax.set_xticks([], minor=True)
 
 
 def _events_label(width: float, equal: bool, unit: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -80,6 +81,19 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> 
     ax.tick_params(which="major", length=6, pad=5)
     ax.tick_params(which="minor", length=3)
     return ax
+
+
+def new_grid(count: int, most: int) -> list[Axes]:
+    """The axes of a new figure with `count` panels; beyond `most`, it says that some are missing."""
+    from matplotlib import pyplot
+
+    shown = min(count, most)
+    columns = shown if shown <= 3 else math.ceil(math.sqrt(shown))
+    rows = math.ceil(shown / columns)
+    figure = pyplot.figure(figsize=(5.2 * columns, 4.6 * rows), layout="constrained")
+    if shown < count:
+        figure.suptitle(f"The first {shown} of {count} channels; choose another with channel=")
+    return [figure.add_subplot(rows, columns, k + 1) for k in range(shown)]
 
 
 def label_axes(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:

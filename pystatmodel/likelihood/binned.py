@@ -20,6 +20,7 @@ from ..model.pdf import Resolved
 from ..model.regions import Box, Region, intervals_of
 from ..model.sampling import MAX_EVENTS
 from ..model.variables import Category, Variable
+from .plotting import plot_histogram
 from .rows import Compiled, RowsTerm, prepare
 
 #: A bin's count, and what turns its expectation into one of that count: Σw / Σw² with weights.
@@ -34,7 +35,8 @@ _ON_EDGE = 1e-6
 class BinnedTerm(RowsTerm):
     """A histogram. Each row of the table is a bin inside the region."""
 
-    has_information = True
+    has_information = has_picture = True
+    plot = plot_histogram
 
     def __init__(self, model: PDF, data: Any, region: Region) -> None:
         if model.conditionals:
@@ -45,7 +47,7 @@ class BinnedTerm(RowsTerm):
         self.model, self.region = model, region
         self.histogram = histogram = read_histogram(data, model.variables)
         axes = [
-            _select(v, low, high, region, v in model.integers)
+            select_bins(v, low, high, region, v in model.integers)
             for v, low, high in zip(model.variables, histogram.lower, histogram.upper, strict=True)
         ]
         #: Which of the histogram's bins are fitted.
@@ -178,7 +180,7 @@ class BinnedTerm(RowsTerm):
         return None
 
 
-def _select(
+def select_bins(
     variable: Variable, low: Array, high: Array, region: Region, whole_numbers: bool
 ) -> tuple[Any, Array, Array]:
     """Which bins of an axis lie in the region, and their ends, inclusive."""

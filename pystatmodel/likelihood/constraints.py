@@ -29,6 +29,8 @@ class Constraint(UnbinnedTerm):
     0.91
     """
 
+    has_picture = False
+
     def __init__(self, pdf: PDF, observed: Any) -> None:
         if not isinstance(pdf, PDF):
             raise TypeError(f"A Constraint takes a PDF and what was observed, not {pdf!r}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from .base import BaseLikelihood
+    from .impacts import Impacts
+    from .sweights import SWeights
 
 ONE_SIGMA = math.erf(math.sqrt(0.5))
 
@@ -187,6 +189,57 @@ class FitResult(Result):
         g = np.array(gradient)
         variance = np.einsum("i...,ij,j...->...", g, self.covariance[np.ix_(used, used)], g)
         return float(value), float(np.sqrt(np.maximum(variance, 0)))
+
+    def sweights(self, channel: Any = None) -> SWeights:
+        """Weights that unfold each component of a mixture, by its label or position.
+
+        w_j(x) = Σ_k V_jk f_k(x) / Σ_k N_k f_k(x), where V⁻¹_jk = Σ_events f_j f_k / (Σ N f)² and
+        the shapes keep their fitted values. They sum to the component's yield in the fitted range.
+        There is one for each row of the input: zero if the row was left out, and including the
+        row's own weight if it has one.
+
+        >>> import pystatmodel as psm
+        >>> x, s, b = psm.Observable("x", -5, 5), psm.Parameter("s", 50), psm.Parameter("b", 50)
+        >>> model = psm.Mixture({"peak": psm.Gaussian(x, 0, 1), "flat": psm.Uniform(x)}, yields=[s, b])
+        >>> fit = psm.Likelihood(model, model.sample(rng=1)).fit()
+        >>> math.isclose(fit.sweights()["peak"].sum(), fit.values[s])
+        True
+        """
+        from .sweights import sweights
+
+        return sweights(self, channel)
+
+    def impacts(self, poi: Parameter | str, nuisances: Iterable[Any] | None = None) -> Impacts:
+        """How far `poi` moves in refits with each other parameter held at its value ± its error.
+
+        A shift stops at the parameter's bound, and the result says so.
+
+        >>> import pystatmodel as psm
+        >>> s, b = psm.Parameter("s", 10), psm.Parameter("b", 5)
+        >>> count = psm.Likelihood(psm.Poisson(psm.Observable("n"), s + b), 20)
+        >>> round((count + psm.GaussianConstraint(b, 5, 2)).fit().impacts(s).up[b], 3)
+        -2.0
+        """
+        from .impacts import impacts
+
+        return impacts(self, poi, nuisances)
+
+    def plot(self, ax: Any = None, *, channel: Any = None, **options: Any) -> Axes:
+        """Draw the data, the model with its components, and the pulls; return the main axes.
+
+        - `channel`: one channel of a simultaneous fit. By default all are drawn, in a grid or on
+          the list of axes `ax`.
+        - `observable`: the horizontal axis. Other variables are integrated out; against a
+          conditional observable, the events are drawn as a regression.
+        - `ranges`: a slice, such as {y: (0, 1)} or {tag: "B0"}, or a zoom.
+        - `bins`: a count or edges, for events.
+        - `components`: false, or the labels of those to draw.
+        - `band`: true for the one-sigma error band of the total, or a number of sigmas.
+        - `log`, `pulls`, `stacked`, `label`, `xlabel`: see `display.plot_fit`.
+        """
+        from .plotting import plot_likelihood
+
+        return plot_likelihood(self, ax, channel, options)
 
     def plot_correlation(self, ax: Axes | None = None) -> Axes:
         """Draw the correlation matrix."""

@@ -26,6 +26,7 @@ from ..model.frozen import memoised
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, contains
 from ..model.variables import Observable, Parameter
+from .plotting import plot_events
 from .roughness import roughness
 from .rows import Compiled, RowsTerm, prepare
 from .term import Job
@@ -48,6 +49,9 @@ class UnbinnedTerm(RowsTerm):
     scale = 1.0
     #: For Asimov data, the term whose size and conditional columns its toys keep.
     origin: UnbinnedTerm | None = None
+    #: For Asimov data, the values at which they were made, by name.
+    truth: dict[str, float]
+    has_picture = True
 
     def __init__(self, model: PDF, data: Any, weights: Any, region: Region) -> None:
         self.model, self.region = model, region
@@ -62,6 +66,8 @@ class UnbinnedTerm(RowsTerm):
         # Copies, so that changing the input later changes nothing here.
         kept = {k: c.copy() if rows == len(c) else c[inside] for k, c in columns.items()}
         self.table, self.left_out = Table.single(kept, rows), len(inside) - rows
+        #: Which rows of the input are in the table, if some are left out.
+        self.kept = inside if self.left_out else inside[:0].copy()
         self.weighted = weights is not None
         self.events = float(kept[WEIGHT].sum() if self.weighted else rows)
         if self.weighted and rows and self.events <= 0:
@@ -207,7 +213,10 @@ class UnbinnedTerm(RowsTerm):
             values, given, weights
         )
         table = Table.single({**columns, WEIGHT: shares * total}, len(shares))
-        return self.copy_with(table=table, events=total, left_out=0, weighted=False, origin=source)
+        truth = {p.name: values[p] for p in self.parameters}
+        return self.copy_with(
+            table=table, events=total, left_out=0, weighted=False, origin=source, truth=truth
+        )
 
     def _representatives(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
         """A few points for each conditional row, where the shape offers them."""
@@ -247,6 +256,8 @@ class UnbinnedTerm(RowsTerm):
             parts.append(columns | {o: np.full(len(mass), value) for o, value in at.items()})
             masses.append(share * mass)
         return {o: np.concatenate([p[o] for p in parts]) for o in parts[0]}, np.concatenate(masses)
+
+    plot = plot_events
 
     def notes(self) -> Sequence[str]:
         if self.origin:

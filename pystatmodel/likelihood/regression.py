@@ -1,0 +1,126 @@
+"""The picture of a regression: a variable against a conditional observable."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .. import display
+from ..expression import Expression
+from ..model import PDF, quantiles
+from ..model.columns import Array, Columns
+from ..model.pdf import Resolved
+from ..model.plotting import chosen_variable, label_of
+from ..model.projection import is_discrete, typical
+from ..model.regions import Region, contains
+from ..model.variables import Category, Variable
+from .plotting import choose_bins, error_band, fit_label, fitted_values
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .result import FitResult
+    from .unbinned import UnbinnedTerm
+
+#: The arguments of shapes that say where the variable lies.
+_LOCATIONS = ("mean", "location", "mu", "rate", "probability")
+_MOST_COUNTS_APART = 200
+
+
+def regressor(model: PDF) -> Variable | None:
+    """The conditional observable that moves the model's one variable, if there is one."""
+    if len(model.variables) > 1:
+        return None
+    moving: set[Any] = set(model.conditionals) if isinstance(model.variables[0], Category) else set()
+    spreading: set[Any] = set()
+    for part in model.walk():
+        for name, value in vars(part).get("arguments", {}).items():
+            if isinstance(value, Expression):
+                (moving if name in _LOCATIONS else spreading).update(value.varying)
+    found = [o for o in model.conditionals if o in moving and not isinstance(o, Category)]
+    return min(found, key=lambda o: o in spreading, default=None)
+
+
+def plot_regression(
+    term: UnbinnedTerm,
+    fit: FitResult,
+    ax: Axes | None,
+    x: Variable,
+    region: Region,
+    *,
+    bins: Any = None,
+    band: float = False,
+    **options: Any,
+) -> Axes:
+    """Draw each event with the model's spread as its error, or the means in bins of x.
+
+    The curve is the model's median for single events of a continuous variable, otherwise its mean.
+    """
+    y, values = chosen_variable(term.model, None), fitted_values(fit)
+    model, discrete = term.model.marginal(y), is_discrete(term.model, y)
+    columns = {o: term.table.columns[o] for o in term.model.observables}
+    shown = contains(region, columns)
+    if not shown.any():
+        raise ValueError("No event lies in these ranges.")
+    given, seen = {o: columns[o][shown] for o in model.conditionals}, columns[y][shown]
+    along = columns[x][shown]
+    crowded = len(seen) > _MOST_COUNTS_APART or len(np.unique(seen)) <= 2 < len(seen) / 10
+    binned = bins is not None or (discrete and crowded)
+    by_mean = binned or discrete
+
+    def centre(at: Resolved, rows: Columns) -> Array:
+        if by_mean:
+            return _moment(model, at, rows, central=False)
+        return quantiles.invert(model, np.full(len(rows[x]), 0.5), at, rows)
+
+    given[x] = along
+    expected = centre(values, given)
+    if by_mean:
+        errors = np.sqrt(_moment(model, values, given, central=True))
+    else:
+        low, high = (quantiles.invert(model, ndtr(np.array([z])), values, given) for z in (-1, 1))
+        errors = (high - low) / 2
+        levels = quantiles.cumulative(model, values, given | {y: seen})
+        options["pulls"] = ndtri(levels) if options.get("pulls", True) else False
+
+    def held(points: Array) -> Columns:
+        return {o: np.full(len(points), v) for o, v in typical(given).items()} | {x: points}
+
+    # There is a curve only if the other conditional observables do not move the centre.
+    some = slice(None, None, max(len(along) // 200, 1))
+    if np.all(abs(centre(values, held(along[some])) - expected[some]) <= 0.05 * errors[some]):
+        line = np.linspace(along.min(), along.max(), 400)
+        options["curve"] = line, centre(values, held(line))
+        options["band"] = error_band(fit, lambda at: centre(at, held(line)), term.parameters, band)
+    if binned:
+        weights = np.ones(len(seen)) if term.weights is None else term.weights[shown]
+        edges = choose_bins(x, False, region, along, weights, bins).edges
+        edges = np.unique(along) if isinstance(x, Category) else edges
+        edges = np.append(edges, np.inf) if isinstance(x, Category) else edges
+        sums = np.array(
+            [
+                np.histogram(along, edges, weights=weights * column)[0]
+                for column in (1, columns[x][shown], seen, expected, weights * errors**2)
+            ]
+        )
+        total, *rest, squares = sums[:, sums[0] > 0]
+        along, seen, expected = (column / total for column in rest)
+        errors = np.sqrt(squares) / total
+    labels = {"xlabel": label_of(x), "ylabel": label_of(y), "label": fit_label(fit)}
+    return display.plot_points(along, seen, errors, expected=expected, ax=ax, **labels | options)
+
+
+def _moment(model: PDF, values: Resolved, rows: Columns, *, central: bool) -> Array:
+    """The mean or the variance for each row; for counts, from up to 101 evenly spaced terms."""
+    y = model.variables[0]
+    if y not in model.integers:
+        return quantiles.moment(model, values, rows, central=central)
+    low, high = (quantiles.invert(model, np.array([p]), values, rows) for p in (1e-10, 1 - 1e-10))
+    terms = int(min((high - low).max(), 100))
+    counts = low + np.arange(terms + 1)[:, None] * np.ceil((high - low + 1) / (terms + 1))
+    shares = np.nan_to_num(model.evaluate(model.stable_density(), values, rows | {y: counts}))
+    shares = np.where(counts <= high, shares, 0)
+    mean = np.average(counts, axis=0, weights=shares)
+    return np.average((counts - mean) ** 2, axis=0, weights=shares) if central else mean
