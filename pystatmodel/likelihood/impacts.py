@@ -127,31 +127,38 @@ def _targets(fit: FitResult, others: Indices) -> tuple[Array, Any]:
 
 
 def _refits(fit: FitResult, held: Indices, targets: Array) -> tuple[Array, Array]:
-    """The best point and value with each parameter of `held` at its target."""
-    objective, minimum = fit.likelihood.objective, fit.minimum
-    size = len(minimum.point)
+    """The best point and value with each parameter of `held` at its target; NaN without one."""
+    size = len(fit.minimum.point)
     points, values = np.full((len(held), size), np.nan), np.full(len(held), np.nan)
     known, batch = np.flatnonzero(np.isfinite(targets)), max(1, 2**22 // size**2)
-    for start in display.progress(range(0, len(known), batch), "Impacts"):
-        rows = known[start : start + batch]
-        fixed = held[rows, None] == np.arange(size)
-        with np.errstate(all="ignore"):
-            lines = minimum.covariance[held[rows]] / minimum.errors[held[rows], None] ** 2
-        lines[minimum.at_bound[held[rows]]] = 0
-        lines[:, minimum.at_bound] = 0
-        distances = targets[rows] - minimum.point[held[rows]]
-        starts = minimum.point + np.nan_to_num(lines) * distances[:, None]
-        starts[fixed] = targets[rows]
-        found = fitting.minimise(objective, starts, fixed=fixed, anchor=minimum.point)
-        for k in np.flatnonzero(~found.converged):
-            row = rows[k]
-            found.put([k], fitting.Profile(objective, minimum, [held[row]]).fits(targets[row]))
-            if not np.isfinite(found.values[k]):
-                name = objective.names[held[row]]
-                text = f"The likelihood is zero at {name} = {targets[row]:g}. Bound '{name}'."
-                raise FitError(text, fit)
-        points[rows], values[rows] = found.points, found.values
+    with display.progress(len(known), "Impacts") as advance:
+        for rows in (known[k : k + batch] for k in range(0, len(known), batch)):
+            found = _refit_batch(fit, held[rows], targets[rows])
+            points[rows], values[rows] = found.points, found.values
+            advance(len(rows))
     return points, values
+
+
+def _refit_batch(fit: FitResult, held: Indices, targets: Array) -> fitting.Minima:
+    objective, minimum = fit.likelihood.objective, fit.minimum
+    fixed = held[:, None] == np.arange(len(minimum.point))
+    # The covariance says where the other parameters will go.
+    with np.errstate(all="ignore"):
+        lines = minimum.covariance[held] / minimum.errors[held, None] ** 2
+    lines[minimum.at_bound[held, None] | minimum.at_bound] = 0
+    starts = minimum.point + np.nan_to_num(lines) * (targets - minimum.point[held])[:, None]
+    starts[fixed] = targets
+    found = fitting.minimise(objective, starts, fixed=fixed, anchor=minimum.point)
+    for k in np.flatnonzero(~found.converged):
+        found.put([k], fitting.Profile(objective, minimum, [held[k]]).fits(targets[k]))
+        if not np.isfinite(found.values[k]):
+            name = objective.names[held[k]]
+            raise FitError(
+                f"The likelihood is zero at {name} = {targets[k]:g}, one error from its best "
+                f"value. Give '{name}' bounds that keep the model defined.",
+                fit,
+            )
+    return found
 
 
 def _measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
