@@ -220,20 +220,15 @@ class UnbinnedTerm(RowsTerm):
 
     def _representatives(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
         """A few points for each conditional row, where the shape offers them."""
-        model, x = self.model, self.model.variables[0]
-        if model.representatives is None or not model.has_shortcuts() or x in self.region:
+        model, points = self.model, self.model.representative_points()
+        if points is None or any(v in self.region for v in model.variables):
             return None
-        low, high = model.support(**model.arguments) if model.support else (-np.inf, np.inf)
-        if not ((lift(low) >= x.lower) is ONE and (lift(high) <= x.upper) is ONE):
-            return None
-        points = [
-            np.atleast_1d(model.evaluate(lift(point), values, given))
-            for point in model.representatives(**model.arguments)
-        ]
         columns = {o: np.tile(c, len(points)) for o, c in given.items()} | {
-            x: np.concatenate(points)
+            v: np.hstack([model.evaluate(point[v], values, given) for point in points])
+            for v in model.variables
         }
-        shares = np.ones(len(columns[x])) if weights is None else np.tile(weights, len(points))
+        rows = len(columns[model.variables[0]])
+        shares = np.ones(rows) if weights is None else np.tile(weights, len(points))
         return columns, shares / shares.sum()
 
     def _quadrature(self, values: Resolved, given: Columns, weights: Array | None) -> Any:

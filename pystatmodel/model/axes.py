@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import leggauss
 from ..compiler import compute
 from ..expression import Expression, Symbol, stable, substitute
 from ..expression.evaluation import refine
-from ..expression.features import landmarks
+from ..expression.features import EDGE, landmarks, steps
 from ..expression.loops import REACH, UNIT, centre_among
 from .columns import Array, Columns
 from .regions import Region, intervals_of
@@ -96,6 +96,9 @@ def resolving_axis(
     marks = [m for density in densities for m in landmarks(density, t)]
     known = {**values, **row}
     centre, *others = np.ravel(compute([centre_among(marks), *marks], known))
+    for crossing, lookups in (item for density in densities for item in steps(density, t).items()):
+        edges = np.concatenate([lookup.args[0].payload for lookup in lookups])
+        others += list(compute([crossing], {**known, EDGE: edges})[0])
     found = np.array([mark for mark in others if np.isfinite(mark)])
     coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
     cells = []
@@ -145,6 +148,8 @@ def weighted_points(
 
     They resolve each component too, even one of weight zero, so they also serve at other weights.
     """
+    if (own := pdf.cubature(values, region, row)) is not None:
+        return _normalised(pdf, *own)
     dimensions = sum(not (isinstance(v, Category) or v in pdf.integers) for v in pdf.variables)
     rules = []
     for v in pdf.variables:
@@ -161,6 +166,10 @@ def weighted_points(
     columns = {v: grid.ravel() for v, grid in zip(pdf.variables, grids, strict=True)}
     weights = math.prod(np.ix_(*(dx for _, dx in rules))).ravel()  # type: ignore[union-attr]
     weights = weights * finite(pdf.evaluate(pdf.stable_density(), values, {**columns, **row}))
+    return _normalised(pdf, columns, weights)
+
+
+def _normalised(pdf: PDF, columns: Columns, weights: Array) -> tuple[Columns, Array]:
     keep = weights > 1e-20 * weights.sum()
     if not keep.any():
         raise ValueError(f"{pdf!r} has no probability in this range at these values.")

@@ -10,10 +10,11 @@ import numpy as np
 from ..expression import ONE, Expression, Operand, lift, stable_log
 from ..expression.operations import add_up
 from . import positivity
+from .axes import weighted_points
 from .columns import Columns
 from .frozen import memoised
 from .pdf import PDF, Resolved, coefficient, describe
-from .regions import Box
+from .regions import Box, Region
 from .variables import Category, Variable
 
 
@@ -138,6 +139,21 @@ class Mixture(PDF):
         # Only the total counts: one part may fill in where another is negative.
         safe = all(map(positivity.is_non_negative, self.coefficients))
         return () if safe and not any(p.may_be_negative() for p in self.parts()) else (self,)
+
+    def cubature(self, values: Resolved, region: Region, row: Columns) -> Any:
+        if all(part.cubature(values, region, row) is None for part in self.parts()):
+            return None
+        pairs = list(zip(self.coefficients, self.parts(), strict=True))
+        shares = [self.evaluate(c * p.region_probability(region), values, row) for c, p in pairs]
+        if min(shares) < 0:
+            return None
+        rules = [
+            (s, *weighted_points(p, values, region, row))
+            for s, (_, p) in zip(shares, pairs, strict=True)
+            if s
+        ]
+        columns = {v: np.concatenate([points[v] for _, points, _ in rules]) for v in self.variables}
+        return columns, np.concatenate([share * weights for share, _, weights in rules])
 
     def generate(
         self, size: int, values: Resolved, given: Columns, rng: np.random.Generator

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 Resolved = Mapping[Any, float]
 #: A condition on the parameters, and what to say when it fails.
 Requirement = tuple[Expression, str]
+_SHORTCUTS = ("area", "draw", "draw_all", "representatives", "never_negative")
 
 
 class PDF(Parametrised):
@@ -66,6 +67,8 @@ class PDF(Parametrised):
     formula: Callable[..., Any]
     area: Callable[..., Any] | None = None
     draw: Callable[..., Any] | None = None
+    #: As `draw`, for several variables: (size, values, given, rng) -> columns.
+    draw_all: Callable[..., Any] | None = None
     support: Callable[..., Any] | None = None
     conditions: Callable[..., Any] | None = None
     representatives: Callable[..., Any] | None = None
@@ -89,7 +92,7 @@ class PDF(Parametrised):
     def __init_subclass__(cls) -> None:
         if "formula" in vars(cls):
             # Shortcuts that were right for the parent's formula are wrong for a new one.
-            for name in ("area", "draw", "representatives", "never_negative"):
+            for name in _SHORTCUTS:
                 if name not in vars(cls):
                     setattr(cls, name, getattr(PDF, name))
         if hasattr(cls, "formula"):
@@ -284,6 +287,20 @@ class PDF(Parametrised):
         if area is None:
             return integrate_box(self.shape, {x: (low, high)}, self.integers)
         return join(low <= high, area, 0) if self.discrete else lift(area)
+
+    def representative_points(self) -> Sequence[Mapping[Variable, Expression]] | None:
+        """`representatives`, if it has any and the range does not cut it off."""
+        if self.representatives is None or not self.has_shortcuts():
+            return None
+        x, points = self.variables[0], self.representatives(**self.arguments)
+        low, high = self.support(**self.arguments) if self.support else (-math.inf, math.inf)
+        sides = ((x.lower, lift(low) >= x.lower), (x.upper, lift(high) <= x.upper))
+        whole = all(math.isinf(end) or inside is ONE for end, inside in sides)
+        return [{x: lift(point)} for point in points] if points and whole else None
+
+    def cubature(self, values: Resolved, region: Region, row: Columns) -> Any:
+        """Points in the region and their weights, where a grid would not serve; otherwise None."""
+        return None
 
     def may_be_negative(self) -> Sequence[PDF]:
         """The PDFs here whose sign must be looked at, as their parameters' bounds don't fix it."""

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..expression import ONE, Expression, symbols
 from ..expression.operations import add_up, log
+from .axes import weighted_points
 from .columns import Columns
 from .frozen import memoised
 from .mixture import labelled
 from .pdf import PDF, Resolved
-from .regions import Box, integrate_box
+from .regions import Box, Region, integrate_box
 from .variables import Variable
 
 
@@ -102,6 +103,17 @@ class Product(PDF):
 
     def may_be_negative(self) -> Sequence[PDF]:
         return [suspect for pdf in self.factors for suspect in pdf.may_be_negative()]
+
+    def cubature(self, values: Resolved, region: Region, row: Columns) -> Any:
+        links = self.chain()
+        tied = any(o not in row for link in links for o in link.conditionals)
+        if tied or all(link.cubature(values, region, row) is None for link in links):
+            return None
+        rules = [weighted_points(link, values, region, row) for link in links]
+        index = np.indices([len(weights) for _, weights in rules]).reshape(len(rules), -1)
+        picks = list(zip(rules, index, strict=True))
+        columns = {v: column[k] for (points, _), k in picks for v, column in points.items()}
+        return columns, math.prod(weights[k] for (_, weights), k in picks)
 
     def generate(
         self, size: int, values: Resolved, given: Columns, rng: np.random.Generator

@@ -55,6 +55,10 @@ def generate(
     pdf: PDF, size: int, values: Resolved, given: Columns, rng: np.random.Generator
 ) -> Columns:
     """The default `PDF.generate`."""
+    if (draw_all := pdf.draw_all) is not None:
+        return _keep_inside(
+            lambda n, rows: draw_all(n, values, rows, rng), pdf, size, values, given, rng, {}
+        )
     if pdf.draw is None or not pdf.has_shortcuts():
         return _generic(pdf, size, values, given, rng, {})
 

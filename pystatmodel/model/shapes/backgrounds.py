@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...expression import Expression as E
 from ...expression import lift
-from ...expression.operations import add_up, exp, join
+from ...expression.operations import add_up, exp, expm1, join, log, polynomial
 from ...expression.special import exprel
 from ..pdf import PDF
 from ..regions import is_infinite
+from ..variables import Parameter
+from .areas import gamma_area, power
 
 
 def finite_range(pdf: PDF) -> tuple[float, float]:
@@ -118,3 +120,145 @@ class Chebyshev(PDF):
         low, high = finite_range(self)
         terms = (c * a for c, a in zip(listed(coefficients), areas, strict=True))
         return (upper - lower) + (high - low) / 2 * add_up(terms)
+
+
+def _polynomial_area(function: Callable[[E], E], degree: int, lower: E, upper: E) -> E:
+    """By a Gauss rule, which is exact and, unlike a difference of primitives, does not cancel."""
+    points, weights = np.polynomial.legendre.leggauss(degree // 2 + 1)
+    middle, half = (lower + upper) / 2, (upper - lower) / 2
+    pairs = zip(points.tolist(), weights.tolist(), strict=True)
+    return half * add_up(weight * function(middle + half * point) for point, weight in pairs)
+
+
+class Polynomial(PDF):
+    """f ∝ 1 + Σ c_k x^k, from k = 1.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.Polynomial(psm.Observable("x", 0, 2), [1]).pdf(2), 6)
+    0.75
+    """
+
+    def formula(self, x: E, coefficients: Sequence[E]) -> E:
+        finite_range(self)
+        return polynomial(x, [1, *listed(coefficients)])
+
+    def area(self, lower: E, upper: E, coefficients: Sequence[E]) -> E:
+        degree = len(listed(coefficients))
+        return _polynomial_area(lambda x: self.formula(x, coefficients), degree, lower, upper)
+
+
+class Bernstein(PDF):
+    """f ∝ Σ c_k C(n, k) u^k (1 − u)^(n − k), from k = 0 to n, where u maps the range to [0, 1].
+
+    It is positive if the coefficients are. Their common scale cancels, so fix one of them.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.Bernstein(psm.Observable("x", 0, 1), [1, 3]).pdf(1), 6)
+    1.5
+    """
+
+    def formula(self, x: E, coefficients: Sequence[E]) -> E:
+        (low, high), n = finite_range(self), len(listed(coefficients)) - 1
+        if n < 0:
+            raise ValueError("Bernstein needs at least one coefficient.")
+        u, rest = (x - low) * (1 / (high - low)), (high - x) * (1 / (high - low))
+        terms = enumerate(listed(coefficients))
+        return add_up(c * math.comb(n, k) * (u**k * rest ** (n - k)) for k, c in terms)
+
+    def area(self, lower: E, upper: E, coefficients: Sequence[E]) -> E:
+        degree = len(listed(coefficients)) - 1
+        if (lower, upper) == tuple(map(lift, finite_range(self))):
+            return add_up(listed(coefficients)) * ((upper - lower) / (degree + 1))
+        return _polynomial_area(lambda x: self.formula(x, coefficients), degree, lower, upper)
+
+
+class PowerLaw(PDF):
+    """f ∝ x^exponent, for x ≥ 0.
+
+    >>> import pystatmodel as psm
+    >>> psm.PowerLaw(psm.Observable("x", 1), -3).pdf(1)
+    2.0
+    """
+
+    never_negative = True
+
+    def formula(self, x: E, exponent: E) -> E:
+        return power(x, exponent)
+
+    def support(self, exponent: E) -> tuple[float, float]:
+        return 0, math.inf
+
+    def conditions(self, exponent: E) -> dict[str, E]:
+        x, found = self.variables[0], {}
+        if isinstance(x, Parameter) or self._first is not x:  # a prior may be improper
+            return {}
+        if x.lower <= 0:
+            found[f"'exponent' must be above −1, as '{x.name}' reaches 0"] = exponent > -1
+        if math.isinf(x.upper):
+            found[f"'exponent' must be below −1, as '{x.name}' has no upper end"] = exponent < -1
+        return found
+
+    def area(self, lower: E, upper: E, exponent: E) -> E:
+        k = exponent + 1
+        if is_infinite(upper):
+            return join((k < 0) & (lower > 0), power(lower, k) / -k, math.inf)
+        rises, length = k > 0, log(upper / lower)
+        share = join(lower > 0, length * exprel(join(rises, -k, k) * length), 1 / k)
+        area = power(join(rises, upper, lower), k) * share
+        return join(rises | (lower > 0), area, math.inf)
+
+    def draw(self, rng: np.random.Generator, size: int, exponent: Any) -> Any:
+        x, uniform = self.variables[0], rng.random(size)
+        lower, rate = max(x.lower, 0), np.maximum(abs(exponent + 1), 1e-100)
+        length = math.log(x.upper / lower) if lower else math.inf
+        ratio = np.exp(np.log1p(uniform * np.expm1(-rate * length)) / rate)
+        return np.where(exponent > -1, x.upper, lower) * ratio ** np.where(exponent > -1, 1, -1)
+
+
+class Argus(PDF):
+    """f ∝ x u^p exp(c u), with u = 1 − (x / m0)², from 0 up to the endpoint `m0`.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.Argus(psm.Observable("mass", 5.2, 5.29), 5.29, -20).pdf(5.26), 4)
+    11.3882
+    """
+
+    positive = ("m0",)
+    never_negative = True
+
+    def formula(self, x: E, m0: E, c: E, p: E = 0.5) -> E:  # type: ignore[assignment]
+        u = _below_endpoint(x, m0)
+        return x * power(u, p) * exp(c * u)
+
+    def support(self, m0: E, c: E, p: E) -> tuple[float, E]:
+        return 0, m0
+
+    def conditions(self, m0: E, c: E, p: E) -> dict[str, E]:
+        return {"'p' must be above −1": p > -1}
+
+    def area(self, lower: E, upper: E, m0: E, c: E, p: E) -> E:
+        near, far = _below_endpoint(upper, m0), _below_endpoint(lower, m0)
+        return m0 * m0 / 2 * gamma_area(near, far, p + 1, -c)
+
+
+def _below_endpoint(x: E, m0: E) -> E:
+    return (m0 - x) * (m0 + x) / m0**2
+
+
+class DstD0(PDF):
+    """f ∝ (1 − exp(−(x − dm0) / c)) (x / dm0)^a + b (x / dm0 − 1), above the threshold `dm0`.
+
+    The background in the mass difference of D* and D⁰.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.DstD0(psm.Observable("dm", 139, 165), 139.57, 6, -2, 0.8).pdf(146), 6)
+    0.035668
+    """
+
+    positive = ("dm0", "c")
+
+    def formula(self, x: E, dm0: E, c: E, a: E, b: E) -> E:
+        return -expm1((dm0 - x) / c) * exp(a * (log(x) - log(dm0))) + b * ((x - dm0) / dm0)
+
+    def support(self, dm0: E, c: E, a: E, b: E) -> tuple[E, float]:
+        return dm0, math.inf

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...expression import Expression as E
 from ...expression import lift
-from ...expression.operations import exp, join
-from ...expression.special import gammainc, gammaincc, gammaln, xlogy
+from ...expression.operations import equal, exp, floor, join
+from ...expression.special import betainc, gammainc, gammaincc, gammaln, xlogy
 from ..pdf import PDF
-from ..regions import is_infinite
+from ..regions import Box, is_infinite
+from .areas import is_known, power, span
 
 
 class Poisson(PDF):
@@ -46,3 +47,70 @@ class Poisson(PDF):
 
     def representatives(self, rate: E) -> list[E]:
         return [lift(rate)]
+
+
+def binomial_density(k: E, trials: E, probability: E) -> E:
+    ways = exp(gammaln(trials + 1) - gammaln(k + 1) - gammaln(trials - k + 1))
+    return ways * power(probability, k) * power(1 - probability, trials - k)
+
+
+def binomial_probability(lower: E, upper: E, trials: E, p: E) -> E:
+    """The probability from `lower` to `upper` successes, which are whole and within the trials."""
+    cut_below, cut_above = lower > 0, upper < floor(trials)
+    from_lower = join(cut_below, betainc(lower, trials - lower + 1, p), 1)
+    above = from_lower - join(cut_above, betainc(upper + 1, trials - upper, p), 0)
+    to_upper = join(cut_above, betainc(trials - upper, upper + 1, 1 - p), 1)
+    below = to_upper - join(cut_below, betainc(trials - lower + 1, lower, 1 - p), 0)
+    # Of the two equal forms, the one in which both terms are small.
+    return join(cut_below & (lower > trials * p), above, below)
+
+
+def whole_if_known(trials: E) -> dict[str, E]:
+    """A number of trials that is fitted passes through the numbers between the whole ones."""
+    return (
+        {"'trials' must be a whole number": equal(floor(trials), trials)}
+        if is_known(trials)
+        else {}
+    )
+
+
+def countable(trials: Any, owner: str) -> Any:
+    """The number of trials as integers, for drawing."""
+    if np.any(trials % 1):
+        raise ValueError(f"To draw from a {owner}, 'trials' must be a whole number, not {trials}.")
+    return np.asarray(trials, dtype=np.int64)
+
+
+class Binomial(PDF):
+    """P(k) = C(trials, k) probability^k (1 − probability)^(trials − k).
+
+    >>> import pystatmodel as psm
+    >>> round(psm.Binomial(psm.Observable("k"), 4, 0.5).pdf(2), 6)
+    0.375
+    """
+
+    non_negative = ("trials", "probability")
+    discrete = never_negative = True
+
+    def formula(self, k: E, trials: E, probability: E) -> E:
+        return binomial_density(k, trials, probability)
+
+    def support(self, trials: E, probability: E) -> tuple[float, E]:
+        return 0, trials
+
+    def conditions(self, trials: E, probability: E) -> dict[str, E]:
+        return {"'probability' must not be above 1": probability <= 1, **whole_if_known(trials)}
+
+    def shape_integral(self, box: Box) -> E:
+        low, high = map(lift, box[self.variables[0]])
+        everything = span(low)[1] <= 0 and span(high)[0] >= span(self.arguments["trials"])[1]
+        return lift(1) if everything and self.has_shortcuts() else super().shape_integral(box)
+
+    def area(self, lower: E, upper: E, trials: E, probability: E) -> E:
+        return binomial_probability(lower, upper, trials, probability)
+
+    def draw(self, rng: np.random.Generator, size: int, trials: Any, probability: Any) -> Any:
+        return rng.binomial(countable(trials, self.name), probability, size)
+
+    def representatives(self, trials: E, probability: E) -> list[E] | None:
+        return [trials * probability] if is_known(trials) else None

@@ -8,19 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...expression import Expression as E
-from ...expression import lift, symbols
-from ...expression.operations import arctan, exp, join, log, log1p
-from ...expression.special import exprel, normal_probability, voigt_profile
+from ...expression import lift
+from ...expression.operations import arctan, exp, expm1, join, log, log1p
+from ...expression.special import exprel, gammaln, normal_probability, voigt_profile
 from ..pdf import PDF
 from ..regions import is_infinite
-from ..variables import Parameter
-
-ROOT_TWO_PI = math.sqrt(2 * math.pi)
-
-
-def standardised(end: E, location: E, scale: E) -> E:
-    """(end − location) / scale; an infinite end stays a constant, as integrals need it to."""
-    return end if is_infinite(end) else (end - location) * (1 / scale)
+from .areas import ROOT_TWO_PI, beyond, is_known, standardised
 
 
 class Gaussian(PDF):
@@ -45,8 +38,7 @@ class Gaussian(PDF):
         return mean + sigma * rng.standard_normal(size)
 
     def representatives(self, mean: E, sigma: E) -> list[E]:
-        known = not any(isinstance(s, Parameter) for s in symbols(sigma))
-        return [mean] if known else [mean - sigma, mean + sigma]
+        return [mean] if is_known(sigma) else [mean - sigma, mean + sigma]
 
 
 def _log_tail(u: E, alpha: E, n: E, ratio: E) -> E:
@@ -54,28 +46,38 @@ def _log_tail(u: E, alpha: E, n: E, ratio: E) -> E:
     return -0.5 * alpha * alpha - n * log(1 + ratio * (u - alpha))
 
 
+def power_tail_area(near: E, far: E, start: E, n: E, ratio: E) -> E:
+    """∫ (1 + ratio (u − start))^(−n) du over [near, far], beyond start; smooth at n = 1."""
+
+    def area(near: E, far: E) -> E:
+        first = log1p(ratio * (near - start)) if near is not start else lift(0)
+        height = exp((1 - n) * first) / ratio
+        if is_infinite(far):
+            return height * join(n > 1, 1 / (n - 1), math.nan)
+        span = log1p(ratio * (far - start)) - first
+        return height * span * exprel((1 - n) * span)
+
+    return beyond(start, near, far, area)
+
+
 def _tail_area(near: E, far: E, alpha: E, n: E) -> E:
-    """The area under that power law, in the part of [near, far] beyond alpha; smooth at n = 1."""
-    first = (
-        lift(0) if is_infinite(near) else join(near > alpha, log1p(alpha / n * (near - alpha)), 0)
-    )
-    height = exp(-0.5 * alpha * alpha + (1 - n) * first) * n / alpha
-    if is_infinite(far):
-        return height * join(n > 1, 1 / (n - 1), math.nan)
-    span = log1p(alpha / n * (far - alpha)) - first
-    return join(far > alpha, height * span * exprel((1 - n) * span), 0)
+    return exp(-0.5 * alpha * alpha) * power_tail_area(near, far, alpha, n, alpha / n)
+
+
+def overlap(low: E, high: E, left: E, right: E) -> tuple[E, E]:
+    """The part of [low, high] in [left, right]; it is empty unless the first end is the lower."""
+
+    def larger(end: E, limit: E) -> E:
+        if is_infinite(end) or is_infinite(limit):
+            return limit if is_infinite(end) else end
+        return join(end >= limit, end, limit)
+
+    return larger(low, left), -larger(-high, -right)
 
 
 def _core_area(low: E, high: E, left: E, right: E) -> E:
     """The area under exp(−t²/2) in the part of [low, high] that lies in [left, right]."""
-    first = left if is_infinite(low) else low if is_infinite(left) else join(low > left, low, left)
-    last = (
-        right
-        if is_infinite(high)
-        else high
-        if is_infinite(right)
-        else join(high < right, high, right)
-    )
+    first, last = overlap(low, high, left, right)
     return join(first < last, ROOT_TWO_PI * normal_probability(first, last), 0)
 
 
@@ -187,6 +189,42 @@ class BreitWigner(PDF):
         return mean + width / 2 * rng.standard_cauchy(size)
 
 
+class Cauchy(PDF):
+    """f ∝ 1 / (1 + ((x − location) / scale)²); `scale` is the half width at half maximum.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.Cauchy(psm.Observable("x"), 0, 1).pdf(0), 6)
+    0.31831
+    """
+
+    positive = ("scale",)
+    never_negative = True
+
+    def formula(self, x: E, location: E, scale: E) -> E:
+        return 1 / (1 + standardised(x, location, scale) ** 2)
+
+    def area(self, lower: E, upper: E, location: E, scale: E) -> E:
+        return scale * cauchy_angle(*(standardised(e, location, scale) for e in (lower, upper)))
+
+    def draw(self, rng: np.random.Generator, size: int, location: Any, scale: Any) -> Any:
+        return location + scale * rng.standard_cauchy(size)
+
+
+class RelativisticBreitWigner(PDF):
+    """f ∝ 1 / ((x² − mass²)² + mass² width²).
+
+    >>> import pystatmodel as psm
+    >>> round(psm.RelativisticBreitWigner(psm.Observable("x", 0), 91.19, 2.5).pdf(91.19), 5)
+    0.25472
+    """
+
+    positive = ("mass", "width")
+    never_negative = True
+
+    def formula(self, x: E, mass: E, width: E) -> E:
+        return 1 / (1 + ((x - mass) / width * ((x + mass) / mass)) ** 2)
+
+
 class Voigtian(PDF):
     """A `BreitWigner` of full `width`, convolved with a Gaussian of `sigma`; either may be zero.
 
@@ -211,3 +249,53 @@ class Voigtian(PDF):
 
     def draw(self, rng: np.random.Generator, size: int, mean: Any, width: Any, sigma: Any) -> Any:
         return mean + width / 2 * rng.standard_cauchy(size) + sigma * rng.standard_normal(size)
+
+
+class Laplace(PDF):
+    """f ∝ exp(−|x − location| / scale).
+
+    >>> import pystatmodel as psm
+    >>> psm.Laplace(psm.Observable("x"), 0, 1).pdf(0)
+    0.5
+    """
+
+    positive = ("scale",)
+    never_negative = True
+
+    def formula(self, x: E, location: E, scale: E) -> E:
+        return exp(-abs(x - location) / scale)
+
+    def area(self, lower: E, upper: E, location: E, scale: E) -> E:
+        def side(near: E, far: E) -> E:
+            return exp(-near) * (1 if is_infinite(far) else -expm1(near - far))
+
+        low, high = (standardised(end, location, scale) for end in (lower, upper))
+        return scale * (beyond(lift(0), low, high, side) + beyond(lift(0), -high, -low, side))
+
+    def draw(self, rng: np.random.Generator, size: int, location: Any, scale: Any) -> Any:
+        return rng.laplace(location, scale, size)
+
+
+class StudentT(PDF):
+    """f ∝ (1 + t² / dof)^(−(dof + 1) / 2), with t = (x − location) / scale.
+
+    >>> import pystatmodel as psm
+    >>> round(psm.StudentT(psm.Observable("x"), 0, 1, 4).pdf(0), 6)
+    0.375
+    """
+
+    positive = ("scale", "dof")
+    never_negative = True
+
+    def formula(self, x: E, location: E, scale: E, dof: E) -> E:
+        return exp(-0.5 * (dof + 1) * log1p(standardised(x, location, scale) ** 2 / dof))
+
+    def area(self, lower: E, upper: E, location: E, scale: E, dof: E) -> E | None:
+        if not (is_infinite(lower) and is_infinite(upper)):
+            return None
+        exact = gammaln(dof / 2) - gammaln((dof + 1) / 2) + 0.5 * log(dof / 2)
+        series = (1 / 4 - (1 / 24 - 1 / (20 * dof**2)) / dof**2) / dof  # where `exact` cancels
+        return ROOT_TWO_PI * scale * exp(join(dof < 100, exact, series))
+
+    def draw(self, rng: np.random.Generator, size: int, location: Any, scale: Any, dof: Any) -> Any:
+        return location + scale * rng.standard_t(dof, size)
