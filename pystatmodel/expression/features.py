@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from .derivatives import derivative
 from .graph import BINDERS, ZERO, Expression, Symbol, ordered, substitute
-from .operations import CONDITIONS, exp, expm1, log, sinh, sqrt
+from .operations import CONDITIONS, arcsinh, exp, expm1, log, sinh, sqrt
 
 MAX_LANDMARKS = 48
 _LINEAR = ("add", "subtract", "negative", "divide")
@@ -55,6 +55,7 @@ _INVERSES: dict[str, Callable[[Expression], Expression]] = {
     "log": exp,
     "log1p": expm1,
     "arcsinh": sinh,
+    "sinh": arcsinh,
 }
 
 
@@ -126,6 +127,21 @@ def switches(root: Expression) -> list[tuple[Expression, Expression]]:
 
 
 _INERT = ("detach", "mesh")
+
+
+#: Stands for any edge of a table.
+EDGE = Symbol("edge", column=True)
+
+
+def steps(root: Expression, variable: Expression) -> dict[Expression, list[Expression]]:
+    """The `locate` nodes that move steadily with `variable`, by where they meet the edge `EDGE`."""
+    found: dict[Expression, list[Expression]] = {}
+    for n, position in switches(root):
+        if n.op == "locate" and variable in n.varying and n.varying <= root.varying:
+            crossings = solve(position - EDGE, variable)
+            if len(crossings) == 1:
+                found.setdefault(crossings[0], []).append(n)
+    return found
 
 
 def moving_edges(root: Expression, variable: Expression) -> list[Expression]:

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from .features import landmarks, moving_edges
+from .features import EDGE, landmarks, moving_edges, steps
 from .graph import ZERO, Expression, Operand, Symbol, array, lift, node, substitute
 from .operations import (
     add_up,
@@ -31,6 +31,7 @@ from .operations import (
     join,
     maximum,
     sinh,
+    take,
     times,
 )
 from .scaling import LOWEST, split_exponential
@@ -120,12 +121,18 @@ def centre_among(points: Sequence[Expression]) -> Expression:
 
 
 def integrate(
-    body: Operand, symbol: Expression, lower: Operand, upper: Operand, breaks: Sequence[Any] = ()
+    body: Operand,
+    symbol: Expression,
+    lower: Operand,
+    upper: Operand,
+    breaks: Sequence[Any] = (),
+    headroom: float | None = None,
 ) -> Expression:
     """∫ body d symbol, by adaptive quadrature, as exp(shift) · rest so that it cannot underflow.
 
     The limits may be expressions; an infinite one must be a number. `breaks` are further points
-    where the integrand changes quickly. A divergent integral is infinite or NaN.
+    where the integrand changes quickly. A divergent integral is infinite or NaN. With `headroom`,
+    the integrand is cut off that many e-folds above its values at the breaks, and cannot overflow.
     """
     t = Symbol("t", column=True)
     body, lower, upper = substitute(lift(body), {symbol: t}), lift(lower), lift(upper)
@@ -135,7 +142,10 @@ def integrate(
     exponent, factor = split_exponential(body)
     fixed, factor = factor_out(factor)
     shift = _highest(exponent, t, lower, upper, points)
-    body = times(factor, exp(exponent - shift))
+    exponent -= shift
+    if headroom is not None:
+        exponent = join(exponent > headroom, headroom, exponent)
+    body = times(factor, exp(exponent))
 
     # Cutting at edges that move with a parameter puts their motion into the derivatives.
     edges = moving_edges(body, t)[:4]
@@ -145,7 +155,7 @@ def integrate(
             a, b = edges[k : k + 2]
             edges[k : k + 2] = join(a < b, a, b), join(a < b, b, a)
     ends = [lower, *edges, upper]
-    pieces = [_piece(body, t, ends[k], ends[k + 1], points) for k in range(len(ends) - 1)]
+    pieces = [_by_bin(body, t, ends[k], ends[k + 1], points) for k in range(len(ends) - 1)]
     return exp(shift) * times(fixed, add_up(pieces))
 
 
@@ -162,6 +172,48 @@ def _highest(
     values = [substitute(exponent, {t: p}) for p in dict.fromkeys(places)]
     highest = reduce(maximum, (join(v < np.inf, v, LOWEST) for v in values), LOWEST)
     return detach(join(highest > 0.5 * LOWEST, highest, 0))
+
+
+def _by_bin(
+    body: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
+) -> Expression:
+    """The integral, taken separately over each bin of any constant table that the body reads."""
+    found = steps(body, t)
+    if not found:
+        return _piece(body, t, lower, upper, points)
+    crossing, lookups = next(iter(found.items()))
+    tables = {n: n.args[0].payload for n in lookups}
+    edges = reduce(np.union1d, (table[1:-1] for table in tables.values()), np.zeros(0))
+    if not len(edges):
+        return _by_bin(substitute(body, dict.fromkeys(tables, 0)), t, lower, upper, points)
+
+    def end(edge: Operand) -> Expression:
+        return _clipped(substitute(crossing, {EDGE: edge}), lower, upper)
+
+    def between(a: Expression, b: Expression, passed: Expression) -> Expression:
+        """Over a stretch in which the lookups have passed this many of the edges."""
+        bins = {
+            n: take(np.searchsorted(table[1:-1], [-np.inf, *edges], "right"), passed)
+            for n, table in tables.items()
+        }
+        return _by_bin(substitute(body, bins), t, a, b, points)
+
+    count, k = len(edges), Symbol("k", column=True)
+    rising = substitute(crossing, {EDGE: edges[0]}) < substitute(crossing, {EDGE: edges[-1] + 1})
+
+    def nth(position: Expression) -> Expression:
+        return end(take(edges, join(rising, position, count - 1 - position)))
+
+    # Stretch k ends at the k-th crossing. An infinite one needs a quadrature of its own.
+    first, last = int(_is_infinite(lower)), count - _is_infinite(upper)
+    a = nth(k - 1) if first else join(k > 0, nth(k - 1), lower)
+    b = nth(k) if last < count else join(k < count, nth(k), upper)
+    total = grid_sum(between(a, b, join(rising, k, count - k)), k, np.arange(first, last + 1))
+    if first:
+        total += between(lower, nth(ZERO), join(rising, 0, count))
+    if last < count:
+        total += between(nth(lift(last)), upper, join(rising, count, 0))
+    return total
 
 
 def _piece(

@@ -293,6 +293,9 @@ locate = define("locate", _locate)
 #: bend(u, w): zero, but adds w ∇u ∇uᵀ to an outer-product matrix (see `derivatives`).
 bend = define("bend", lambda u, w: np.zeros_like(u * w))
 
+#: landmark(u): zero, but tells quadratures that something happens where u is zero.
+landmark = define("landmark", lambda u: np.zeros_like(u), expand=lambda u: ZERO)
+
 OPERATIONS["hidden"] = Operation(np.positive, expand=lambda a: a)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..expression import ZERO, Expression, Symbol, derivative, grid_sum, lift, substitute, symbols
-from ..expression.features import enclosure, landmarks
+from ..expression.features import EDGE, enclosure, landmarks, steps
 from ..expression.operations import add_up, join, take
 from ..expression.scaling import split_exponential
 from .columns import Columns
@@ -87,6 +87,8 @@ def _along(body: Expression, x: Variable) -> Expression:
     marks = landmarks(body, t)
     # One loop takes the grid and the landmarks alike, so that the density is compiled just twice.
     k, points = Symbol("k", column=True), _grid(x, _GRID[0], False)
+    for edges in (lookup.args[0].payload for lookup in steps(body, t).get(EDGE, ())):
+        points = np.union1d(points, np.clip((edges[1:] + edges[:-1]) / 2, x.lower, x.upper))
     point = take(np.asarray(points), k)
     for position, mark in enumerate(marks, start=len(points)):
         point = join((k >= position) & (mark > x.lower) & (mark < x.upper), mark, point)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from ..expression import ONE, ZERO, Expression, lift
-from ..expression.operations import add_up, all_of, equal, join, locate, take, where
+from ..expression.operations import add_up, equal, join, locate, take, where
 from .columns import Array, Columns
 from .frozen import memoised
 from .histograms import Histogram, read_histogram
@@ -101,15 +101,15 @@ class Template(PDF):
     def _edges(self, axis: int, bins: slice) -> Array:
         return self.histogram.edges(axis)[bins.start : bins.stop + 1]
 
-    def _bin(self, axis: int, bins: slice) -> tuple[Expression, Expression]:
-        """Which of these bins the axis' coordinate is in, and whether it is in any."""
+    def _bin(self, axis: int, bins: slice) -> Expression:
+        """Which of these bins the axis' coordinate is in, from 1; outside, an empty one's place."""
         at = self.coordinates[axis]
         if isinstance(self.variables[axis], Category):
-            matches = [equal(at, code) for code in self.histogram.lower[axis]]
-            return add_up(k * match for k, match in enumerate(matches)), add_up(matches) > 0
+            codes = enumerate(self.histogram.lower[axis], start=1)
+            return add_up(k * equal(at, code) for k, code in codes)
         edges = self._edges(axis, bins)
-        slack = _ROUNDING * abs(edges).max()
-        return locate(edges, at), (at >= edges[0] - slack) & (at <= edges[-1] + slack)
+        margin = np.array([edges[-1] - edges[0], _ROUNDING * abs(edges).max()])
+        return locate(np.r_[edges[0] - margin, edges[1:-1], edges[-1] + margin[::-1]], at)
 
     def _widths(self, axis: int) -> Array:
         widths = self.histogram.upper[axis] - self.histogram.lower[axis]
@@ -118,12 +118,12 @@ class Template(PDF):
     def _lookup(self, bins: tuple[slice, ...]) -> Expression:
         volumes = math.prod(np.ix_(*map(self._widths, range(len(bins)))))
         heights = (self.histogram.counts / volumes)[bins]
-        places, inside = zip(*map(self._bin, range(len(bins)), bins), strict=True)
-        return where(all_of(inside), element(heights, places), 0)
+        return element(np.pad(heights, 1), list(map(self._bin, range(len(bins)), bins)))
 
-    def untruncated(self) -> Expression:
-        """The unnormalised density of the whole histogram, beyond the ranges too."""
-        return self._lookup(tuple(slice(0, n) for n in self.histogram.counts.shape))
+    def untruncated(self) -> Self:
+        """A copy whose `shape` and `shape_integral` are the whole histogram's, beyond the ranges."""
+        bins = tuple(slice(0, n) for n in self.histogram.counts.shape)
+        return self.copy_with(in_range=bins, shape=self._lookup(bins))
 
     def shape_integral(self, box: Box) -> Expression:
         if not self.is_plain:
@@ -132,8 +132,8 @@ class Template(PDF):
         for axis, (x, bins) in enumerate(zip(self.variables, self.in_range, strict=True)):
             own = np.moveaxis(table, axis, -1)
             if x not in box:
-                place, inside = self._bin(axis, bins)
-                own, entries = own / self._widths(axis)[bins], [(place, where(inside, 1, 0))]
+                own = np.insert(own / self._widths(axis)[bins], [0, own.shape[-1]], 0, axis=-1)
+                entries = [(self._bin(axis, bins), ONE)]
             elif is_whole(x, box[x]):
                 own, entries = (own @ self._shares(axis))[..., None], [(ZERO, ONE)]
             elif isinstance(x, Category):
@@ -161,7 +161,8 @@ class Template(PDF):
 
     def _shares(self, axis: int) -> Array:
         low, high = self._cropped(axis)
-        return np.where(high > low, (high - low) / self._widths(axis)[self.in_range[axis]], 1.0)
+        lengths = np.maximum(high - low, 0) + isinstance(self.variables[axis], Category)
+        return lengths / self._widths(axis)[self.in_range[axis]]
 
     @memoised
     def may_be_negative(self) -> Sequence[PDF]:
