@@ -54,7 +54,7 @@ class ExternalLikelihood(BaseLikelihood):
 class ExternalTerm(Term):
     """A function of some expressions: the parameters, or what has replaced them."""
 
-    compiled = False
+    compiled = makes_data = False
 
     def __init__(self, nll: Any, arguments: Sequence[Expression], gradient: Any) -> None:
         self.function, self.arguments, self.slopes = nll, tuple(arguments), gradient

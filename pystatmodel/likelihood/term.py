@@ -14,6 +14,7 @@ from ..fitting.objective import Array, Indices
 from ..model.frozen import Parametrised
 from ..model.pdf import Resolved
 from ..model.variables import Parameter
+from .discrepancy import Discrepancy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,6 +46,11 @@ class Term(Parametrised):
     has_information = False
     #: The same for all copies of a term that counts only once, however many channels name it.
     identity: object | None = None
+    #: Whether it can make toys and Asimov data.
+    makes_data = True
+    #: Whether exp(−term) is the density from which its toys are drawn, so that they can be
+    #: reweighted to other values. It is not if the term profiles something out by itself.
+    is_toy_density = True
     #: Whether it has a `plot`.
     has_picture = False
 
@@ -91,6 +97,29 @@ class Term(Parametrised):
     def data(self) -> Any:
         """Its dataset, as users would give it."""
         raise NotImplementedError
+
+    def toy_size(self, values: Resolved) -> float:
+        """About how many rows (events or bins) a toy holds. It sets the size of a batch."""
+        return 1.0
+
+    def outcomes(self, values: Resolved) -> tuple[Self, Array] | None:
+        """If its data are one count: a batch of all likely counts, and their probabilities."""
+        return None
+
+    def quantiles(self, values: Resolved, count: int) -> Self | None:
+        """If its data are one continuous number: a batch of `count` equally likely values."""
+        return None
+
+    def discrepancy(self, values: Resolved) -> Discrepancy | None:
+        """The misfit of its one dataset, if that is counts or measurements, and not events."""
+        return None
+
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
+        """If its one dataset is events: their cumulative probabilities, (variables, events).
+
+        Under the model these are independent and uniform. `rng` spreads out discrete values.
+        """
+        return None
 
     def notes(self) -> Sequence[str]:
         """Lines to print with every fit."""
