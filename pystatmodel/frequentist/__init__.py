@@ -1,5 +1,6 @@
 """Profiles, toys, tests, limits and Neyman constructions."""
 
+from .hypotest import HypoTest
 from .profile import ProfileLikelihood
 
-__all__ = ["ProfileLikelihood"]
+__all__ = ["HypoTest", "ProfileLikelihood"]

@@ -46,6 +46,11 @@ class BaseLikelihood(Parametrised):
         return any(term.weighted for term in self.terms)
 
     @property
+    def makes_data(self) -> bool:
+        """Whether it can make toys and Asimov data."""
+        return all(term.makes_data for term in self.terms)
+
+    @property
     def data(self) -> Any:
         """The data that are fitted: columns by name, or (counts, edges) for a histogram."""
         return self.terms[0].data

@@ -1,0 +1,176 @@
+"""Tests by the large-sample formulae of Cowan, Cranmer, Gross and Vitells (arXiv:1007.1727).
+
+All of them go through z = (μ − μ̂) / σ, which is a standard normal under μ. Here μ̂ is the estimate
+that there would be without bounds.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+
+from ..fitting.objective import Array, Indices
+from .ratio import Ratio
+from .results import BANDS, CLsResult, CLsScan, TestResult
+from .roots import rising_roots
+
+
+def deviation(statistic: Array | float, room: Array | float) -> Array:
+    """|z|, from the statistic and the distance in σ from μ to the bound that may have stopped μ̂."""
+    with np.errstate(all="ignore"):
+        stopped = (np.asarray(statistic) + np.square(room)) / (2 * np.asarray(room))
+    return np.where(statistic <= np.square(room), np.sqrt(statistic), stopped)
+
+
+class Asymptotic:
+    """The tests of one parameter."""
+
+    def __init__(self, ratio: Ratio) -> None:
+        self.ratio, self.poi = ratio, ratio.parameters[0]
+        self._asimov: dict[float, Ratio] = {}
+        likelihood = ratio.likelihood
+        self._has_asimov = likelihood.makes_data and not likelihood.weighted
+
+    def require_regular(self, value: float) -> None:
+        """Raise if some parameter is undetermined under this hypothesis."""
+        likelihood = self.ratio.likelihood
+        lost = self.ratio.undetermined(self.ratio.generating(value))
+        if names := [likelihood.free_parameters[k].name for k in lost]:
+            raise ValueError(
+                f"At {self.poi.name} = {value:g} the likelihood does not depend on {names}, so the "
+                "asymptotic formulae do not hold (the look-elsewhere effect). Pass toys=, or use "
+                f"Search(likelihood, '{self.poi.name}', '{names[0]}'), or fix {names} for a local "
+                "result."
+            )
+
+    def separation(self, values: Array, truth: float) -> Array:
+        """|μ − truth| / σ: the root of the statistic of the Asimov data at `truth`."""
+        if not self._has_asimov:
+            return self._observed_separation(values, truth)
+        if truth not in self._asimov:
+            self._asimov[truth] = self.ratio.asimov(truth)
+        return np.sqrt(self._asimov[truth](values))
+
+    def _observed_separation(self, values: Array, truth: float) -> Array:
+        """The same from the observed profile, which is exact if that is a parabola."""
+        ratio = self.ratio
+        held = ratio.held(np.r_[truth, values])
+        offsets = np.r_[truth, values] - ratio.estimate
+        # Less its slope at a bound, the profile is a parabola about the estimate.
+        slope = np.nan_to_num(ratio.profile.minimum.gradient[ratio.indices[0]])
+        slope *= ratio.profile.minimum.at_bound[ratio.indices[0]]
+        curved = ratio.of(held) - (2 * slope * ratio.scale() * offsets if slope else 0)
+        roots = np.sign(offsets) * np.sqrt(np.maximum(curved, 0))
+        return abs(roots[1:] - roots[0])
+
+    def discovery(self, null: float) -> TestResult:
+        self.require_regular(null)
+        statistic = float(self.ratio(null)[0]) if self.ratio.estimate > null else 0.0
+        if null < self.poi.upper <= self.ratio.estimate:
+            warnings.warn(
+                f"The fit of '{self.poi.name}' ends at its upper bound, {self.poi.upper:g}, which "
+                "makes the significance too small. Widen the bound.",
+                stacklevel=3,
+            )
+        z = statistic**0.5
+        return TestResult(
+            f"Discovery test of {self.poi.name} = {null:g}", "q0", statistic, float(ndtr(-z)), z
+        )
+
+    def expected_significance(self, value: float, null: float) -> float:
+        self.require_regular(null)
+        self._require_unweighted()
+        return float(self.separation(np.array([null]), value)[0])
+
+    def test(self, value: float) -> TestResult:
+        self.require_regular(value)
+        statistic = float(self.ratio(value)[0])
+        rooms = np.array([self._room(value, bound, statistic) for bound in self.poi.bounds])
+        log_p = np.logaddexp(*log_ndtr(-deviation(statistic, rooms)))
+        z = float(-ndtri_exp(log_p - np.log(2))) + 0.0
+        title = f"Two-sided test of {self.poi.name} = {value:g}"
+        return TestResult(title, "t", statistic, float(np.exp(log_p)), z)
+
+    def _room(self, value: float, bound: float, statistic: float) -> float:
+        """The distance to a bound in σ; infinite if it is too far to matter."""
+        if bound == value:
+            return 0.0
+        if not 0 < statistic < np.inf or abs(bound) == np.inf:
+            return np.inf
+        # Models are often senseless at a far bound, so no fit is tried there.
+        if abs(value - bound) > 10 * max(abs(value - self.ratio.estimate), self.ratio.error):
+            return np.inf
+        try:
+            return float(self.separation(np.array([value]), bound)[0])
+        except (ValueError, RuntimeError):
+            return np.inf  # The model is undefined there, so no estimate can reach it.
+
+    def _require_unweighted(self) -> None:
+        if self.ratio.likelihood.weighted:
+            raise ValueError(
+                "CLs and expected results need the data expected under other hypotheses, and the "
+                "model does not say what weights those would have. Fit a weighted histogram, or "
+                "use test(), discovery() or ProfileLikelihood, which are corrected for weights."
+            )
+
+    def _observed(self, values: Array, null: float, separation: Array) -> tuple[Array, Array]:
+        """The one-sided statistic, and z."""
+        statistic = self.ratio(values)
+        statistic = np.where(values > self.ratio.estimate, statistic, 0.0)
+        with np.errstate(all="ignore"):
+            room = separation * (values - self.poi.lower) / (values - null)
+        if self.poi.lower < min(null, self.ratio.estimate):
+            room = np.full(len(values), np.inf)
+        if not self._has_asimov and ((room < 1e-4 * np.sqrt(statistic)) & (values > null)).any():
+            raise ValueError(
+                f"The profile of '{self.poi.name}' has no curvature, and without Asimov data there "
+                "is no other way to its expected spread. Write the model with PDFs."
+            )
+        return statistic, deviation(statistic, np.nan_to_num(room, nan=np.inf, posinf=np.inf))
+
+    def scan(self, values: Array, null: float) -> CLsScan:
+        self._require_unweighted()
+        self.require_regular(null)
+        separation = np.where(values > null, self.separation(values, null), 0.0)
+        statistic, z = self._observed(values, null, separation)
+        clsb, clb, cls = _log_cls(z, separation)
+        expected = np.exp(log_ndtr(BANDS - separation[:, None]) - log_ndtr(BANDS))
+        columns = zip(values, statistic, *np.exp([cls, clsb, clb]), strict=True)
+        results = [
+            CLsResult(self.poi, *map(float, row), band)
+            for row, band in zip(columns, expected, strict=True)
+        ]
+        return CLsScan(self.poi, tuple(results))
+
+    def limits(self, cl: float, null: float) -> Array:
+        """The five expected limits, then the observed one; inf for one beyond the upper bound."""
+        self._require_unweighted()
+        self.require_regular(null)
+        return self.crossings(cl, null)
+
+    def crossings(self, cl: float, null: float) -> Array:
+        """`limits`, whether or not the formulae hold."""
+        ratio, alpha = self.ratio, 1 - cl
+        goals = np.r_[BANDS - ndtri(alpha * ndtr(BANDS)), -ndtri(alpha / 2)]
+
+        def excess(values: Array, rows: Indices) -> Array:
+            found = self.separation(values, null)
+            if rows[-1] == len(BANDS):
+                z = self._observed(values[-1:], null, found[-1:])[1]
+                # For the median outcome this is the separation; for others it is as straight.
+                found[-1] = -ndtri_exp(_log_cls(z, found[-1:])[2][0] - np.log(2))
+            return found - goals[rows]
+
+        guesses = null + goals * ratio.error
+        guesses[-1] += max(ratio.estimate - null, 0)
+        return rising_roots(excess, null, -goals, guesses, self.poi.upper)
+
+
+def _log_cls(z: Array, separation: Array) -> tuple[Array, Array, Array]:
+    """The logarithms of CLs+b, CLb and their ratio, which is right even where they underflow."""
+    with np.errstate(invalid="ignore"):
+        clsb, clb = log_ndtr(-z), np.nan_to_num(log_ndtr(separation - z), neginf=-np.inf)
+        impossible = np.where(separation > 0, -np.inf, 0.0)
+        return clsb, clb, np.where(z < np.inf, clsb - clb, impossible)
