@@ -116,7 +116,7 @@ class _Plane:
         return self.section.fit(*self._embed(self.parameters(places)), origins)
 
     def verify(self, fits: Minima) -> None:
-        """Raise if fits that each began at the last one stayed in a valley that is not the lowest."""
+        """Raise if a chain of fits stayed in a valley that is no longer the lowest."""
         if fits.free.any():
             again = self.fit(self.places(fits.points[:, self.indices]), self.origin)
             gains = np.where(again.converged, fits.values - again.values, 0.0)

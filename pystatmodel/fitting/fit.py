@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from . import matrices
 from .covariance import spread
+from .matrices import Mask
 from .migrad import MOST_PARAMETERS, migrad, reached
 from .minimise import alternatives, least, pose, solve
 from .minimum import Minimum
@@ -16,6 +19,7 @@ from .rescue import from_the_middle
 from .rough import rough_mask
 from .section import Deeper, Failed, Section
 from .segments import segments
+from .step import STALE
 from .verdict import judge
 
 #: With fewer events than this, a start is taken to name the basin that is wanted.
@@ -41,7 +45,7 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
     minuit = None
     # Against a wall, MIGRAD has nothing to add.
     smooth = smoothness >= Smoothness.NUMERICAL and not np.count_nonzero(problem.on_wall(best))
-    if smooth and best.converged[0] and best.gains[0, 1] > 1e-10 * problem.objective.events:
+    if smooth and best.converged[0] and best.gains[0, 1] > STALE * problem.objective.events:
         # With few events, even the last small step changes the curvature noticeably.
         values, gradient, hessian, usable = problem.derivatives(best.points)
         if usable[0]:
@@ -50,22 +54,53 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
         minuit = migrad(problem, best)
         if minuit.fval is not None and minuit.fval < best.values[0] - 1e-4:
             best, minuit = solve(problem, reached(problem, best, minuit)), None
-    if smoothness > Smoothness.JUMPS or not best.converged[0]:
+    if smoothness == Smoothness.EXACT or not (best.converged[0] and best.free.any()):
         return judge(problem, best, minuit)
+    if smoothness == Smoothness.KINKS:
+        _sharpen(problem, best)
+        return judge(problem, best)
 
+    # Where the curvature means nothing, the error is half the width of the profile's interval.
+    rough = rough_mask(problem) if smoothness == Smoothness.JUMPS else _cusps(problem, best)
     errors = np.full(len(problem.lower), np.nan)
     for _ in range(10):
         try:
-            for index in np.flatnonzero(rough_mask(problem) & best.free[0]).tolist():
+            for index in np.flatnonzero(rough & best.free[0]).tolist():
                 ends = segments(Section(problem, best), index, 1.0)
                 errors[index] = (ends.max() - ends.min()) / 2
         except Deeper as deeper:
-            best = solve(problem, deeper.point[None])
+            best, minuit = solve(problem, deeper.point[None]), None
         except Failed:
             break
         else:
             break
-    return judge(problem, best, profiled=errors)
+    return judge(problem, best, minuit, errors)
+
+
+def _sharpen(problem: Problem, best: Minima) -> None:
+    """Give, in place, the smooth parameters their exact curvature instead of their information."""
+    smooth = np.flatnonzero(best.free[0] & ~rough_mask(problem))
+    if not smooth.size or best.hessian.ndim != 3:
+        return
+    exact = matrices.as_batch(problem.objective.hessian(best.points)[2])
+    block = np.ix_(smooth, smooth)
+    # A change of basis, unlike a replaced block, leaves the matrix positive.
+    change = np.eye(len(problem.lower))
+    with suppress(np.linalg.LinAlgError):
+        new, old = (np.linalg.cholesky(matrix[0][block]) for matrix in (exact, best.hessian))
+        change[block] = new @ np.linalg.inv(old)
+    best.hessian[0] = change @ best.hessian[0] @ change.T
+
+
+def _cusps(problem: Problem, best: Minima) -> Mask:
+    """The parameters of a black box whose finite differences straddle a kink."""
+    steps = np.diag(np.nan_to_num(matrices.diagonal(best.hessian)[0] ** -0.5, posinf=0.0))
+    trials = best.points + np.r_[steps, -steps]
+    batch = problem.take(np.zeros(len(trials), dtype=np.int64))
+    rises = (batch.value(batch.clip(trials)) - best.values).reshape(2, -1)
+    inside = (batch.clip(trials) == trials).all(axis=1).reshape(2, -1)
+    # A parabola would rise by a half.
+    return (rises.max(axis=0) < 0.1) & inside.any(axis=0) & steps.any(axis=1)
 
 
 def _search(problem: Problem, start: Array, tolerance: float | None = None) -> Minima:
@@ -105,7 +140,7 @@ def _confirms(refined: Minima, guess: Minima, start: Array) -> bool:
     parameters seem much better determined than they are.
     """
     ratio = matrices.diagonal(guess.hessian) / matrices.diagonal(refined.hessian)
-    odd = ~((ratio > 0) & (ratio < 5)) & refined.free & ~refined.at_bound
+    odd = ~((ratio > 0) & (ratio < 3)) & refined.free & ~refined.at_bound
     if not odd.any():
         return True
     # That is harmless if it has not led the parameter away from its start.

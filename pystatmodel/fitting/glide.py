@@ -13,7 +13,7 @@ import numpy as np
 from . import matrices
 from .objective import Array
 from .problem import Minima, Problem, Stop
-from .step import CAUTION, LEAP, arrived, pressed, scaled_step
+from .step import CAUTION, LEAP, STALE, arrived, pressed
 
 
 def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Minima:
@@ -28,25 +28,25 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
     first, stop = f, Stop.STALLED if usable[0] else Stop.UNDEFINED
     noise = problem.rounding * (abs(float(f[0])) + objective.events)
     last_gain, gain, detours, blocked = 0.0, 0.0, 0, 0
+    parabolic = False
+    stale = STALE * objective.events if tolerance <= problem.tolerance else math.inf
 
     for _ in range(min(passes - 1, 25) if usable[0] and len(lower) else 0):
         here, slope = x[0, columns], g[0, columns]
         matrix = hessian[0] if everything else hessian[0][columns][:, columns]
         diagonal = matrix.diagonal()
+        # Once the function has followed its parabola, the curvature needs checking only at the end.
+        plain = parabolic or _is_definite(matrix)
+        if not plain:
+            matrix, detours = matrix + np.diag(abs(diagonal)), detours + 1
+            if detours > 2 or not _is_definite(matrix):
+                break
         try:
-            plain = min((np.linalg.cholesky(matrix).diagonal() ** 2 / diagonal).tolist()) > 1e-9
-        except np.linalg.LinAlgError:
-            plain = False
-        if plain:
             step = np.linalg.solve(matrix, -slope)
-        elif diagonal.all():
-            scale = abs(diagonal[None]) ** -0.5
-            step = scaled_step(matrix[None], diagonal[None], scale, slope[None])[0][0]
-            detours += 1
-        else:
+        except np.linalg.LinAlgError:
             break
         gain = -0.5 * float(slope @ step)
-        if not gain < 10 * (abs(f[0]) + objective.events):
+        if not 0 <= gain < 10 * (abs(f[0]) + objective.events):
             break
         target = here + step
         room = np.minimum(target - lower, upper - target)
@@ -57,7 +57,10 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
             plain, blocked = False, blocked + 1
             if blocked > 2 or not gain > 1:
                 break
-        elif arrived(gain, last_gain, plain, tolerance):
+        elif arrived(gain, last_gain, plain, tolerance) and not (
+            plain and gain > stale and not 0 < last_gain < LEAP
+        ):
+            plain = plain and (not parabolic or _is_definite(matrix))
             if plain and min((room * room * diagonal).tolist()) > 1e-9:
                 moved = x.copy()
                 moved[0, columns] = target
@@ -74,9 +77,12 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
             problem.calls.append(1)
             state = objective.hessian(trial, None)
             fall, aim = float(f[0] - state[0][0]), share * gain
-            if fall >= 1e-3 * aim - noise and math.isfinite(state[1].sum() + state[2].sum()):
+            if fall >= 1e-3 * aim - noise and math.isfinite(
+                state[1][0] @ state[2][0] @ state[1][0]
+            ):
                 x, (f, g, hessian) = trial, state
                 last_gain = gain if plain and share == 1.0 else 0.0
+                parabolic = abs(fall - last_gain) < 0.1 * last_gain
                 break
             share *= min(max(aim / (2 * aim - fall), 0.1), 0.5) if fall < aim else 0.3
             detours += 1
@@ -89,3 +95,11 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
     return Minima(
         x.copy(), f, stops == 0, g, hessian, at_bound, choice, problem.free.copy(), *history
     )
+
+
+def _is_definite(matrix: Array) -> bool:
+    try:
+        pivots = np.linalg.cholesky(matrix).diagonal().tolist()
+    except np.linalg.LinAlgError:
+        return False
+    return all(p * p > 1e-9 * d for p, d in zip(pivots, matrix.diagonal().tolist(), strict=True))

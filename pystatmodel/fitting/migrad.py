@@ -41,6 +41,7 @@ class _Function:
         self.curvature = abs(matrices.diagonal(known.hessian)[0, columns])
         self.flat = np.count_nonzero(self.curvature) < len(columns)
         smooth = problem.objective.smoothness >= Smoothness.NUMERICAL
+        smooth = smooth and not np.count_nonzero(problem.on_wall(known))
         self.reach = 1e-6 if smooth and known.converged[0] else -1.0
         self.last: tuple[bytes, float, Array] = (b"", 0.0, self.centre)
 
@@ -103,11 +104,9 @@ def migrad(problem: Problem, known: Minima) -> Minuit:
     minuit = Minuit(
         function, function.centre, name=list(function._parameters), hessian=False, **derivatives
     )
-    errors = function.curvature**-0.5
     if function.flat or not seeded:
-        widths = 0.1 * problem.widths(function.point)[columns]
-        errors = np.where((errors > 0) & (errors < widths), errors, widths)
-    minuit.errors = errors.tolist()
+        errors, widths = function.curvature**-0.5, 0.1 * problem.widths(function.point)[columns]
+        minuit.errors = np.where((errors > 0) & (errors < widths), errors, widths).tolist()
     if seeded:
         minuit.strategy = 0
         minuit.migrad(iterate=1)

@@ -13,9 +13,9 @@ from .fit import conclude, fit
 from .interval import Interval
 from .minimise import pose, solve
 from .minimum import MinimisationError, Minimum
-from .objective import Array, Objective
+from .objective import Array, Objective, Smoothness
 from .problem import Minima
-from .section import TOLERANCE, Deeper, Failed, Section
+from .section import FEW_PARAMETERS, RIVAL, TOLERANCE, Deeper, Failed, Section, distinct
 from .segments import ends, jumps_in, segments, survey
 from .verdict import judge
 
@@ -118,24 +118,26 @@ class Profile:
 
     def _run(self, work: Callable[[Section], T]) -> T:
         """Do some work, and again whenever it finds a lower minimum or another valley."""
-        retries = 5
+        stuck, retries = None, 5
         with np.errstate(all="ignore"):
             for _ in range(30):
                 section = Section(self._problem, self.minimum.minima, self._branches)
                 try:
+                    if stuck is not None:
+                        # The other parameters may have several minima, between which fits hop.
+                        found = section.branches_at(stuck.points, stuck.free)
+                        if not found.values.size:
+                            raise self._error(stuck)
+                        self._branches = section.branches = np.r_[self._branches, found.points]
+                        stuck = None
                     return work(section)
                 except Deeper as deeper:
                     self._former.append(self.minimum.minima)
                     self._adopt(conclude(self._problem, solve(self._problem, deeper.point[None])))
                 except Failed as failure:
-                    # The other parameters may have several minima, between which the fits hop.
-                    branches = section.branches_at(failure.minima) if retries else []
-                    if not len(branches):
-                        raise self._error(failure.minima) from None
-                    self._branches, retries = (
-                        np.concatenate([self._branches, branches]),
-                        retries - 1,
-                    )
+                    stuck, retries = failure.minima, retries - 1
+                    if retries < 0 or not stuck.free.any():
+                        raise self._error(stuck) from None
         status = "ever lower minima keep appearing"
         raise MinimisationError(status, replace(self.minimum, valid=False, status=status))
 
@@ -149,18 +151,34 @@ class Profile:
     def _valleys(self, section: Section) -> Minima:
         """The other minima that are known, or that a coarse scan can find."""
         if self._surveyed is None:
-            self._surveyed = found = Minima.join([survey(section, k) for k in self.indices])
-            _, distinct = np.unique(found.values.round(4), return_index=True)
-            rivals = distinct[section.statistic(found)[distinct] < 30][:3]
-            if rivals.size and not self.objective.alternatives:
-                self._branches = np.r_[self._branches, section.best.points, found.points[rivals]]
-                section.branches = self._branches
+            found = Minima.join(
+                [*(survey(section, index) for index in self.indices), *self._former]
+            )
+            rivals = distinct(found.take(found.values < section.floor + RIVAL), 1e-4, RIVAL).points
+            rest = self._problem.free & ~self._held
+            smooth = self.objective.smoothness == Smoothness.EXACT
+            if smooth and 0 < rest.sum() <= FEW_PARAMETERS and not self.objective.alternatives:
+                held = section.branches_at(section.best.points, rest)
+                others = held.points[held.values > section.floor + section.margin]
+                rivals = np.r_[rivals, others]
+                if len(others):
+                    freed = solve(self._problem.take(np.zeros(len(others), dtype=np.int64)), others)
+                    section.check(freed)
+                    apart = freed.converged & (freed.values > section.floor + section.margin)
+                    found = Minima.join([found, freed.take(apart)])
+            if len(rivals) and rest.any() and not self.objective.alternatives:
+                self._branches = section.branches = np.r_[
+                    self._branches, section.best.points, rivals
+                ]
+            self._surveyed = found
         return Minima.join([self._surveyed, *self._former])
 
     def _scan(self, section: Section, points: Array) -> Minima:
         count = len(points)
         if not count:
             return section.origins(0)
+        if count >= 10:  # a whole scan is worth a search for other valleys
+            self._valleys(section)
         held = np.broadcast_to(self._held, (count, len(self._held)))
         targets = np.zeros(held.shape)
         targets[:, self.indices] = points

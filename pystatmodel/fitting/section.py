@@ -9,13 +9,18 @@ import numpy as np
 from . import matrices
 from .matrices import Mask
 from .minimise import solve
-from .objective import Array, Indices, Smoothness
+from .newton import descend
+from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import scatter
 from .step import follow
 
 #: The unchecked last step of a profile's fits may gain this much; its own error is far smaller.
 TOLERANCE = 1e-4
+#: A valley this far above the lowest may yet be the lowest elsewhere.
+RIVAL = 15.0
+#: With more parameters than this, searches for other valleys are cut short.
+FEW_PARAMETERS = 20
 
 
 class Deeper(Exception):
@@ -39,6 +44,23 @@ class Crossings(NamedTuple):
     at_bound: Mask
     #: The last fit on each ray, at or very near its end.
     last: Minima
+
+
+def least_sample(problem: Problem) -> Objective:
+    """The cheapest estimate of the function."""
+    sample = problem.objective
+    while (smaller := sample.subsample()) is not None:
+        sample = smaller
+    return sample
+
+
+def distinct(minima: Minima, gap: float, span: float) -> Minima:
+    """The three lowest minima that differ in value by `gap`, and lie within `span` of the least."""
+    rows = np.flatnonzero(minima.converged)
+    rows = rows[np.argsort(minima.values[rows])]
+    values = minima.values[rows]
+    new = np.diff(values, prepend=-np.inf) > gap
+    return minima.take(rows[new & (values < values.min(initial=np.inf) + span)][:3])
 
 
 class Section:
@@ -90,17 +112,24 @@ class Section:
         self.check(minima)
         return minima
 
-    def branches_at(self, stuck: Minima) -> Array:
-        """The distinct minima of the parameters that are free in a batch of one, from many starts."""
-        problem = self.problem._replace(free=stuck.free)
+    def branches_at(self, point: Array, free: Mask) -> Minima:
+        """The best few distinct minima of the `free` parameters, from starts all over their bounds.
+
+        The arguments are batches of one. The search uses a subsample, if there is one.
+        """
+        problem = self.problem._replace(free=free)
         span = problem.upper - problem.lower
-        spread = problem.lower + span * scatter(12, len(span))
-        starts = np.r_[self.best.points, np.where(span < np.inf, spread, self.best.points)]
-        starts = np.r_[stuck.points, np.where(stuck.free, starts, stuck.points)]
+        spread = np.where(span < np.inf, problem.lower + span * scatter(12, len(span)), point)
+        starts = np.where(free, np.r_[point, self.best.points, spread], point)
+        starts = np.unique(starts, axis=0)
+        if not problem.objective.alternatives:
+            rough = problem.take(np.zeros(len(starts), dtype=np.int64))
+            found = descend(rough._replace(objective=least_sample(problem)), starts, 1e-3, 25)
+            if found.converged.any():
+                starts = distinct(found, 0.05, 100.0).points
         found = solve(problem.take(np.zeros(len(starts), dtype=np.int64)), starts)
-        found = found.take(found.converged)
-        _, distinct = np.unique(found.values.round(4), return_index=True)
-        return found.points[distinct[:3]]
+        self.check(found)
+        return distinct(found, 1e-4, RIVAL)
 
     def check(self, minima: Minima) -> None:
         """Raise `Deeper` if the minimum has been beaten, other than by a singularity."""
@@ -128,10 +157,13 @@ class Section:
         rise = level - self.statistic(origins)
         distance = rise / (slope + np.sqrt(slope * slope + curvature * rise))
         # Where the parabola is flat, or all but, begin at the scale of the parameters.
-        scale = (self.problem.widths(origins.points) / abs(directions)).min(axis=1)
+        scale = self._scale(origins.points, directions)
         alone = (directions * matrices.product(origins.hessian, directions)).sum(axis=1)
-        flat = (slope * slope < 1e-9 * alone) & (curvature < 1e-11 * alone)
+        flat = (slope * slope < 1e-9 * alone) & (curvature < 1e4 * self.problem.rounding * alone)
         return np.where((distance > 0) & (distance < np.inf) & ~flat, distance, 0.25 * scale)
+
+    def _scale(self, points: Array, directions: Array) -> Array:
+        return (self.problem.widths(points) / abs(directions)).min(axis=1)
 
     def cross(
         self,
@@ -154,6 +186,7 @@ class Section:
         inner = np.zeros(count)
         outer = np.full(count, np.inf) if outer is None else outer.copy()
         first = np.minimum(self.reach(held, directions, origins, level), 0.5 * outer)
+        horizon = np.maximum(1e4 * first, 1e8 * self._scale(base, directions))
         t = np.minimum(first, limit)
         at_bound = limit <= 0
         t[at_bound] = 0.0
@@ -201,9 +234,7 @@ class Section:
             closed = high - low < (1e-9 if smooth else 1e-6) * np.maximum(low, 1e-6 * first[rows])
             closed |= blocked[rows] & (high - low < 1e-2 * low)
             stopped = inside & (now >= limit[rows])
-            endless = (
-                inside & (high == np.inf) & (limit[rows] == np.inf) & (now > 1e12 * first[rows])
-            )
+            endless = inside & (high == np.inf) & (limit[rows] == np.inf) & (now > horizon[rows])
             if (closed & blocked[rows]).any():
                 raise Failed(last.take(rows[closed & blocked[rows]][:1]))
             t[rows[closed & ~solved]] = low[closed & ~solved]

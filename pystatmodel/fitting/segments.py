@@ -9,7 +9,7 @@ from .newton import descend
 from .objective import Array, Indices, Smoothness
 from .problem import Minima, Problem
 from .rough import SCAN_POINTS, rough_mask, scan_range
-from .section import Section
+from .section import FEW_PARAMETERS, Section, least_sample
 
 
 def ends(section: Section, indices: Indices, origins: Minima, level: float) -> Array:
@@ -74,7 +74,7 @@ def _dips(section: Section, index: int) -> Array:
     problem, best = section.problem, section.best
     centre, lower, upper = best.points[0, index], problem.lower[index], problem.upper[index]
     # The rest of the model may have a minimum of its own at each point: keep that affordable.
-    count = 32 if len(problem.lower) <= 20 else 8
+    count = 32 if len(problem.lower) <= FEW_PARAMETERS else 8
     if np.isfinite(upper - lower):
         grid = lower + (upper - lower) * (np.arange(count) + 0.5) / count
     else:
@@ -83,9 +83,7 @@ def _dips(section: Section, index: int) -> Array:
     grid = np.r_[grid, -centre]  # a parameter that enters squared
     grid = np.unique(np.r_[grid[(grid > lower) & (grid < upper)], centre])
 
-    sample = problem.objective
-    while (smaller := sample.subsample()) is not None:
-        sample = smaller
+    sample = least_sample(problem)
     starts = np.repeat(best.points, len(grid), axis=0)
     starts[:, index] = grid
     held = np.broadcast_to(np.arange(len(problem.lower)) == index, starts.shape)

@@ -16,6 +16,8 @@ from .problem import Problem
 CAUTION = 0.7
 #: The most that a last, unchecked step may gain.
 LEAP = 1e-5
+#: After a step that gains this much per event, the curvature is too old to give errors.
+STALE = 1e-10
 
 
 class Step(NamedTuple):

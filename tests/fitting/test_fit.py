@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fitting.objectives import Events, Function, exp, log, peak, peak_events, poisson
+from fitting.objectives import Events, Function, absolute, exp, log, peak, peak_events, poisson
 from iminuit import Minuit
 from scipy import special
 
@@ -178,6 +178,20 @@ def test_alternatives():
     np.testing.assert_allclose(profile.interval(3.841459), [-1.77204, 1.77204], atol=2e-5)
 
 
+def test_errors_with_a_kink():
+    x = np.random.default_rng(9).laplace(2, 3, 401)
+    objective = Events(
+        lambda x, mu, b: absolute(x - mu) / b + log(b),
+        x,
+        smoothness=Smoothness.KINKS,
+        mu=0,
+        b=(1, 0, INF),
+    )
+    objective.rough = (0,)
+    found = fit(objective, objective.start)
+    np.testing.assert_allclose(found.errors, found.point[1] / np.sqrt(401), rtol=0.01)
+
+
 def test_change_point():
     t = np.arange(100.0)
     counts = np.random.default_rng(7).poisson(np.where(t < 70, 3.0, 5.5))
@@ -251,6 +265,9 @@ def test_black_boxes():
     assert found.valid
     np.testing.assert_allclose(found.point, [1, 1], atol=1e-3)
     np.testing.assert_allclose(found.errors, np.sqrt([0.5, 2.005]), rtol=1e-2)
+
+    cusp = BlackBox(lambda a, b: abs(a - 1) + b**2 / 2, a=3, b=1)
+    np.testing.assert_allclose(fit(cusp, cusp.start).errors, [0.5, 1], rtol=1e-3)
 
     endless = BlackBox(lambda a, b: b**2 - a, a=0, b=1)
     assert not fit(endless, endless.start).converged

@@ -176,6 +176,16 @@ def test_contours(formula, x, y, areas):
         assert ((abs(statistic - 4) < 2e-3) | edge).all()
 
 
+def test_a_profile_takes_the_lowest_valley_of_the_rest():
+    def formula(x, y, z):
+        return circle(x, y) + 20 * (z**2 - 1) ** 2 + (z + 1) ** 2 * (2 - z) / 4 * (1 - x)
+
+    found = profile(formula, [0, 1], x=0.1, y=0.1, z=(-1, -1.5, 1.5))
+    for path in found.contour(4.0):
+        x, y = path.T
+        np.testing.assert_allclose(x**2 + y**2 + 2 * np.minimum(1 - x, 0), 4, atol=5e-3)
+
+
 def test_contour_with_corners():
     objective = Function(
         lambda x, y: absolute(x) + absolute(y), smoothness=Smoothness.KINKS, x=0.3, y=0.2
