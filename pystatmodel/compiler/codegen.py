@@ -163,9 +163,9 @@ class Scope:
         first = self.generator.allocate(len(members))
         function.clear(lanes, len(members) * loop.width)
         function.call(loop.function, "void", self.frame, columns, count, lanes)
-        with function.loop(0, len(members)) as k:
-            row = lanes.offset(k * loop.width)
-            self.frame[k + first] = sum((row[j] for j in range(1, loop.width)), row[0])
+        with function.loop(0, len(members)) as index:
+            row = lanes.offset(index * loop.width)
+            self.frame[index + first] = sum((row[j] for j in range(1, loop.width)), row[0])
         self.places.update({member: first + k for k, member in enumerate(members)})
 
 
@@ -268,6 +268,6 @@ class Loop(Scope):
                 total[0] = (chains[0] + chains[1]) + (chains[2] + chains[3])
             with function.when(count < _BLOCK // self.width):
                 total[0] = 0.0
-                with function.loop(0, count) as j:
-                    total[0] = total[0] + left[j] * right[j]
+                with function.loop(0, count) as row:
+                    total[0] = total[0] + left[row] * right[row]
             target[0] = target[0] + total[0]

@@ -6,7 +6,7 @@ import ctypes
 import os
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -63,7 +63,7 @@ class MachineCode:
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def function(self, name: str, arity: int) -> ctypes._CFuncPtr:
+    def function(self, name: str, arity: int) -> Any:
         """A function of addresses and integers. Calls release the GIL."""
         return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(self.address(name))
 

@@ -6,6 +6,7 @@ import numbers
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -158,6 +159,17 @@ class Symbol(Expression):
 
     def __reduce__(self) -> Any:
         return _rebuild_symbol, (type(self), bool(self.varying), self.__dict__)
+
+
+class _Placeholder(Symbol):
+    def __reduce__(self) -> Any:
+        return placeholder, (self.name,)
+
+
+@cache
+def placeholder(name: str) -> Symbol:
+    """The package's own column of this name, such as the weights: one object, also when pickled."""
+    return _Placeholder(name, column=True)
 
 
 def _rebuild_symbol(kind: type[Symbol], column: bool, fields: dict[str, Any]) -> Symbol:

@@ -71,7 +71,7 @@ def rule() -> Rule:
     points, weights = legendre.leggauss(POINTS)
     probes = -np.cos(np.arange(POINTS) * (math.pi / (POINTS - 1)))
     to_legendre = np.linalg.inv(legendre.legvander(probes, POINTS - 1))
-    to_powers = np.linalg.inv(np.vander(points, increasing=True))
+    to_powers = np.linalg.inv(np.vander(points, increasing=True)).astype(np.float64)
     return Rule(points, weights, probes, 2 * to_legendre[[0, -2, -1]], to_powers)
 
 
@@ -131,7 +131,7 @@ def integrate(
     """∫ body d symbol, by adaptive quadrature, as exp(shift) · rest so that it cannot underflow.
 
     The limits may be expressions; an infinite one must be a number. `breaks` are further points
-    where the integrand changes quickly. A divergent integral is infinite or NaN. With `headroom`,
+    where the integrand changes quickly. A divergent integral is NaN. With `headroom`,
     the integrand is cut off that many e-folds above its values at the breaks, and cannot overflow.
     """
     t = Symbol("t", column=True)
@@ -230,7 +230,7 @@ def _piece(
         breaks = [arcsinh((p - centre) / UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
         total = _quadrature(mapped, t, lift(ends[0]), lift(ends[1]), breaks)
         remainder = add_up(abs(substitute(mapped, {t: end})) for end in ends if end)
-        return total + detach(join(remainder > 1e-9 * abs(total), np.inf, 0))
+        return total + detach(join(remainder > 1e-9 * abs(total), np.nan, 0))
     if _is_moving(lower) or _is_moving(upper):
         width = upper - lower
         mapped = substitute(body, {t: lower + width * t})

@@ -260,28 +260,30 @@ define(
 log1p = define("log1p", np.log1p, lambda r, a: (1 / (1 + a),), expand=_expand_log1p)
 expm1 = define("expm1", np.expm1, lambda r, a: (exp(a),), expand=_expand_expm1)
 sin = define("sin", np.sin, lambda r, a: (cos(a),), expand=lambda a: _expand_sine(a, 0))
-cos = define("cos", np.cos, lambda r, a: (-sin(a),), expand=lambda a: _expand_sine(a, 1))
+cos: Builder = define("cos", np.cos, lambda r, a: (-sin(a),), expand=lambda a: _expand_sine(a, 1))
 tanh = define("tanh", np.tanh, lambda r, a: (1 - r * r,), expand=_expand_tanh)
 arctan = define("arctan", np.arctan, lambda r, a: (1 / (1 + a * a),), expand=_expand_arctan)
 arcsinh = define("arcsinh", np.arcsinh, lambda r, a: (1 / sqrt(1 + a * a),), expand=_expand_arcsinh)
 sinh = define(
     "sinh", np.sinh, lambda r, a: (cosh(a),), expand=lambda a: 0.5 * (expm1(a) - expm1(-a))
 )
-cosh = define("cosh", np.cosh, lambda r, a: (sinh(a),), expand=lambda a: 0.5 * (exp(a) + exp(-a)))
+cosh: Builder = define(
+    "cosh", np.cosh, lambda r, a: (sinh(a),), expand=lambda a: 0.5 * (exp(a) + exp(-a))
+)
 maximum = define("maximum", np.maximum, lambda r, a, b: (b < a, a <= b))
 minimum = define("minimum", np.minimum, lambda r, a, b: (a < b, b <= a))
 floor = define("floor", np.floor)
-sign = define("sign", np.sign, expand=lambda a: where(a < 0, -1, where(a > 0, 1, a)))
+sign: Builder = define("sign", np.sign, expand=lambda a: where(a < 0, -1, where(a > 0, 1, a)))
 
 define("less", _truth(np.less))
 define("less_equal", _truth(np.less_equal))
-equal = define("equal", _truth(np.equal))
+equal: Builder = define("equal", _truth(np.equal))
 logical_not = define("logical_not", _truth(np.logical_not))
 logical_and = define("logical_and", _truth(np.logical_and), simplify=partial(_simplify_logic, True))
 logical_or = define("logical_or", _truth(np.logical_or), simplify=partial(_simplify_logic, False))
 CONDITIONS = frozenset({"less", "less_equal", "equal", "logical_not", "logical_and", "logical_or"})
 
-where = define("where", np.where, _pick, simplify=_simplify_where)
+where: Builder = define("where", np.where, _pick, simplify=_simplify_where)
 #: `where`, with a promise: the function and its slope are continuous across the condition.
 join = define("join", np.where, _pick, simplify=_simplify_where)
 #: Its argument, taken as a constant by derivatives: for shifts and scales that cancel.

@@ -12,6 +12,7 @@ from scipy import special
 
 from .graph import FUNCTIONS, Expression, Operand, apply, lift
 from .operations import (
+    Builder,
     define,
     detach,
     equal,
@@ -222,7 +223,7 @@ def _numerical_slope(function: Callable[[Expression], Expression], at: Expressio
     return (8 * near - far) / (12 * step)
 
 
-def _library(name: str, partials: Any) -> Callable[..., Expression]:
+def _library(name: str, partials: Any) -> Builder:
     return define(name, getattr(special, name), partials, native=name)
 
 
@@ -240,7 +241,7 @@ def _beta_slopes(r: Expression, a: Expression, b: Expression, x: Expression) -> 
     )
 
 
-def _bessel(name: str, slope: Callable[..., Expression]) -> Callable[..., Expression]:
+def _bessel(name: str, slope: Builder) -> Builder:
     def partials(r: Expression, order: Expression, x: Expression) -> Any:
         in_order = _numerical_slope(lambda v: apply(name, v, x), order)
         return in_order, slope(r, apply(name, order - 1, x), apply(name, order + 1, x))
@@ -259,8 +260,8 @@ def _log_ndtr(z: Expression) -> Expression:
 
 
 gammaln = _library("gammaln", lambda r, x: (digamma(x),))
-digamma = _library("psi", lambda r, x: (trigamma(x),))
-trigamma = define(
+digamma: Builder = _library("psi", lambda r, x: (trigamma(x),))
+trigamma: Builder = define(
     "trigamma",
     lambda x: special.polygamma(1, x),
     lambda r, x: (_numerical_slope(trigamma, x),),

@@ -52,7 +52,8 @@ class Scan(Result):
             raise ValueError("Only a scan of one or two parameters can be drawn.")
         ax = display.new_axes(ax)
         shown = np.isfinite(self.statistic)
-        filled = ax.tricontourf(*self.points[shown].T, self.statistic[shown], 20, **options)
+        x, y = self.points[shown].T
+        filled = ax.tricontourf(x, y, self.statistic[shown], 20, **options)
         ax.figure.colorbar(filled, ax=ax, label=r"$-2\,\Delta\ln L$")
         ax.set(xlabel=label_of(self.parameters[0]), ylabel=label_of(self.parameters[1]))
         return ax

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Table
-from ..expression import Expression, Symbol, row_sum, stable, stable_log
+from ..expression import Expression, placeholder, row_sum, stable, stable_log
 from ..expression.operations import bend, join, log
 from ..expression.special import gammaln
 from ..model import PDF, positivity
@@ -24,10 +24,8 @@ from .plotting import plot_histogram
 from .rows import Compiled, RowsTerm, prepare
 
 #: A bin's count, and what turns its expectation into one of that count: Σw / Σw² with weights.
-COUNT, SCALE = Symbol("count", column=True), Symbol("scale", column=True)
-_ENDS: list[tuple[Symbol, Symbol]] = [
-    (Symbol("lower", column=True), Symbol("upper", column=True)) for _ in range(8)
-]
+COUNT, SCALE = placeholder("count"), placeholder("scale")
+_ENDS = [(placeholder(f"lower {k}"), placeholder(f"upper {k}")) for k in range(8)]
 #: An edge this close to the end of a range, in bin widths, lies on it.
 _ON_EDGE = 1e-6
 
@@ -51,13 +49,13 @@ class BinnedTerm(RowsTerm):
             for v, low, high in zip(model.variables, histogram.lower, histogram.upper, strict=True)
         ]
         #: Which of the histogram's bins are fitted.
-        self.included: Any = math.prod(np.ix_(*(1 * used for used, _, _ in axes))) > 0
+        self.included = np.asarray(math.prod(np.ix_(*(1 * used for used, _, _ in axes)))) > 0
         index = np.nonzero(self.included)
         counts = histogram.counts[index]
         if not len(counts) or (model.yield_ is None and not counts.any()):
             names = [v.name for v in model.variables]
             raise ValueError(f"The histogram has no entry in the range of {names}.")
-        columns = {}
+        columns: dict[Expression, Array] = {}
         for (lower, upper), (_, low, high), k in zip(_ENDS, axes, index, strict=False):
             columns |= {lower: low[k], upper: high[k]}
         columns[SCALE] = self._scales(counts, histogram.variances)
@@ -128,7 +126,7 @@ class BinnedTerm(RowsTerm):
             raise ValueError(f"{self.model!r} gives no finite expected counts at these values.")
         return mean
 
-    def with_counts(self, counts: Array) -> Self:
+    def with_counts(self, counts: Any) -> Self:
         """The same bins with these (datasets, rows) counts."""
         columns = {**self.table.columns, COUNT: counts.astype(np.float64).ravel()}
         offsets = np.arange(len(counts) + 1, dtype=np.int64) * counts.shape[1]

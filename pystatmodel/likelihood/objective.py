@@ -93,16 +93,19 @@ class TermsObjective(Objective):
     def _evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Any, Any, Any]:
         n = len(self.free)
         parts = self._information if level == "outer" else [(self._main, level)]
-        value = gradient = matrix = None
+        value: Any = None
+        gradient: Any = None
+        matrix: Any = None
         for program, own_level in parts:
             outputs = program(own_level, points, which)
-            found = None if level in ("value", "gradient") else program.matrices(own_level, outputs)
+            found: Any = (
+                None if level in ("value", "gradient") else program.matrices(own_level, outputs)
+            )
             if value is None:
                 value, gradient, matrix = outputs[:, 0], outputs[:, 1 : n + 1], found
             else:
                 value, gradient = value + outputs[:, 0], gradient + outputs[:, 1 : n + 1]
                 matrix = list(map(operator.add, matrix, found)) if self.sparse else matrix + found
-        assert value is not None and gradient is not None
         for term, values, own, places in self._arrays:
             full = np.repeat(values[None], len(points), axis=0)
             full[:, own] = points[:, places]

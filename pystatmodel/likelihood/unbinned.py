@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Table
-from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log
+from ..expression import ONE, Expression, Symbol, lift, placeholder, row_sum, stable, stable_log
 from ..expression.operations import add_up, bend, join, log
 from ..fitting import Smoothness
 from ..model import PDF, positivity, sampling
@@ -31,7 +31,7 @@ from .roughness import roughness
 from .rows import Compiled, RowsTerm, prepare
 from .term import Job
 
-WEIGHT = Symbol("weight", column=True)
+WEIGHT = placeholder("weight")
 _SCALE = Symbol("scale")
 # A prime, so that a subsample does not fall in step with a pattern in the data.
 _STRIDE, _SUBSAMPLE_FROM = 17, 30_000

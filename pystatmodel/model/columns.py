@@ -87,7 +87,7 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 def _jagged(name: str) -> ValueError:
     return ValueError(
         f"Column '{name}' is jagged: it has a list in each row, not one number. "
-        "Flatten it, or pick one entry for each event."
+        "Flatten it, or pick one entry for each event. (A histogram is a tuple, (counts, edges).)"
     )
 
 

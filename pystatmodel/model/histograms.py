@@ -33,11 +33,10 @@ def is_histogram(data: Any) -> bool:
     """Whether it follows the UHI protocol, or is what a NumPy histogram function returns."""
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return True
-    return (
-        isinstance(data, tuple | list)
-        and 1 < len(data) < 9
-        and all(hasattr(part, "__len__") for part in data)
-        and (np.ndim(data[0]) > 1 or len(data[0]) != len(data[1]) or hasattr(data[1][0], "__len__"))
+    if not (isinstance(data, tuple) and 1 < len(data) < 9):
+        return False
+    return all(hasattr(part, "__len__") and len(part) for part in data) and (
+        np.ndim(data[0]) > 1 or len(data[0]) != len(data[1]) or hasattr(data[1][0], "__len__")
     )
 
 
@@ -48,7 +47,7 @@ def read_histogram(data: Any, variables: Sequence[Variable]) -> Histogram:
             "Expected a histogram: one from hist, boost-histogram or uproot, or the pair "
             f"(counts, edges) that numpy.histogram returns; got {type(data).__name__}."
         )
-    if isinstance(data, tuple | list):
+    if isinstance(data, tuple):
         nested = len(data) == 2 and hasattr(data[1][0], "__len__")
         axes, counts, variances, outside = data[1] if nested else data[1:], data[0], None, 0.0
     else:

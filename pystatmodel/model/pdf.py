@@ -504,7 +504,7 @@ def coefficient(value: Any, what: str) -> Expression:
 def variables_of(first: Any, owner: str) -> tuple[Variable, ...]:
     """What a PDF is normalised over: its first argument, a list, or an expression's observable."""
     items = first if isinstance(first, list | tuple) else [first]
-    found = [
+    found: list[Any] = [
         next(iter(x.varying)) if isinstance(x, Expression) and len(x.varying) == 1 else x
         for x in items
     ]

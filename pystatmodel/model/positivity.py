@@ -10,7 +10,6 @@ import numpy as np
 from ..expression import ZERO, Expression, Symbol, derivative, grid_sum, lift, substitute, symbols
 from ..expression.features import EDGE, enclosure, landmarks, steps
 from ..expression.operations import add_up, join, take
-from ..expression.scaling import split_exponential
 from .columns import Columns
 from .variables import Category, Parameter, Variable
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 #: Grid points on each axis, for one, two, and three or more variables.
 _GRID = (64, 32, 16)
 _CONDITIONAL_ROWS = 16
+_ROUNDING = 1e-12
 
 
 def is_non_negative(expression: Expression) -> bool:
@@ -38,8 +38,10 @@ def negativity(pdf: PDF, given: Columns) -> Expression:
     Newton's method finds from each grid point. Conditional observables take their values from some
     rows of `given`, the extreme ones among them.
     """
-    body = split_exponential(pdf.density())[1]
     continuous = [v for v in pdf.variables if not isinstance(v, Category) and v not in pdf.integers]
+    # A density that only touches zero may round to just below it.
+    volume = math.prod(v.upper - v.lower for v in continuous)
+    body = pdf.stable_density() + _ROUNDING / volume
     count = _along(body, continuous[0]) if len(continuous) == 1 else join(body < 0, 1, 0)
     for variable in pdf.variables:
         if [variable] != continuous:
@@ -53,8 +55,8 @@ def negativity(pdf: PDF, given: Columns) -> Expression:
         count = substitute(count, {s: take(given[s][rows], k) for s in used})
         count = grid_sum(count, k, np.arange(len(rows)))
     # What is left is conditional on another factor's variable, which can be anywhere in its range.
-    for variable in sorted(count.varying, key=lambda s: s.name):  # type: ignore[attr-defined]
-        count = grid_sum(count, variable, _grid(variable, _GRID[-1], False))  # type: ignore[arg-type]
+    for other in [o for o in pdf.conditionals if o in count.varying]:
+        count = grid_sum(count, other, _grid(other, _GRID[-1], False))
     return count
 
 

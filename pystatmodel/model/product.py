@@ -63,9 +63,9 @@ class Product(PDF):
             groups = [g for g in groups if g not in touching]
             groups.append([*(p for g in touching for p in g), pdf])
         links = [g[0] if len(g) == 1 else _Overlap(g) for g in groups]
-        owner = {v: link for link in links for v in link.variables}
+        owner: dict[Any, PDF] = {v: link for link in links for v in link.variables}
         needs = {
-            link: [owner[s] for s in symbols(*link.ingredients()) if owner.get(s, link) is not link]  # type: ignore[call-overload]
+            link: [owner[s] for s in symbols(*link.ingredients()) if owner.get(s, link) is not link]
             for link in links
         }
         try:
