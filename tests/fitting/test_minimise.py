@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 
-from pystatmodel.fitting import Objective, Smoothness, Stop, covariances, fit, minimise
+from pystatmodel.fitting import Objective, Profile, Smoothness, Stop, covariances, fit, minimise
 
 INF = np.inf
 
@@ -256,3 +256,25 @@ def test_least_absolute_deviations():
     reference = optimize.linprog(np.r_[0, 0, np.ones(120)], A_eq=design, b_eq=y, bounds=bounds)
     found = run(objective)
     assert found.converged[0] and found.values[0] == pytest.approx(reference.fun, abs=1e-5)
+
+
+@pytest.mark.parametrize("channels", [15, 70])
+def test_profiles_with_many_parameters(channels):
+    rng = np.random.default_rng(1)
+    blocks = sparse.block_diag([rng.normal(size=(5, 2)) for _ in range(channels)])
+    a = sparse.csc_array(sparse.hstack([rng.normal(size=(5 * channels, 2)), blocks]))
+    endless = np.full(a.shape[1], INF)
+    objective = LeastSquares(a, rng.normal(size=5 * channels), -endless, endless)
+    found = fit(objective, objective.start)
+    interval = Profile(objective, found, [0]).interval(1.0)
+    np.testing.assert_allclose(interval, found.point[0] + found.errors[0] * np.array([-1, 1]))
+    (path,) = Profile(objective, found, [0, 1]).contour(2.0, 12)
+    offsets = path - found.point[:2]
+    distances = (offsets @ np.linalg.inv(found.covariance[:2, :2]) * offsets).sum(axis=1)
+    np.testing.assert_allclose(distances, 2.0)
+    assert found.minuit.fval == pytest.approx(found.value)
+
+    twin = sparse.csc_array(sparse.hstack([a, a[:, [0]]]))
+    endless = np.full(twin.shape[1], INF)
+    degenerate = fit(LeastSquares(twin, objective.b, -endless, endless), np.zeros(len(endless)))
+    assert degenerate.converged and f"'p0' and 'p{a.shape[1]}' separately" in degenerate.status
