@@ -111,6 +111,16 @@ def landmarks(root: Expression, variable: Expression) -> list[Expression]:
     return _roots(candidates, root, variable)
 
 
+def flanks(root: Expression, variable: Expression) -> list[Expression]:
+    """Values of `variable` at which an exponential in `root` has fallen, but not yet vanished.
+
+    They catch a narrow feature that is zero at its landmark, such as x exp(−x / τ).
+    """
+    nodes = ordered([root], lambda n: () if n.op in _INERT else n.args)
+    falling = (n.args[0] + 4 for n in nodes if n.op == "exp" and variable in n.varying)
+    return _roots(falling, root, variable)
+
+
 def switches(root: Expression) -> list[tuple[Expression, Expression]]:
     """Each node that may make `root` jump or bend, with what passes zero when it does.
 

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from .features import EDGE, landmarks, moving_edges, steps
+from .features import EDGE, flanks, landmarks, moving_edges, steps
 from .graph import ZERO, Expression, Operand, Symbol, array, lift, node, substitute
 from .operations import (
     add_up,
@@ -139,6 +139,7 @@ def integrate(
     if t not in body.varying:
         return body * (upper - lower)
     points = list(dict.fromkeys([*landmarks(body, t), *map(lift, breaks)]))
+    slopes = flanks(body, t)
     exponent, factor = split_exponential(body)
     fixed, factor = factor_out(factor)
     shift = _highest(exponent, t, lower, upper, points)
@@ -155,7 +156,7 @@ def integrate(
             a, b = edges[k : k + 2]
             edges[k : k + 2] = join(a < b, a, b), join(a < b, b, a)
     ends = [lower, *edges, upper]
-    pieces = [_by_bin(body, t, ends[k], ends[k + 1], points) for k in range(len(ends) - 1)]
+    pieces = [_by_bin(body, t, ends[k], ends[k + 1], points, slopes) for k in range(len(ends) - 1)]
     return exp(shift) * times(fixed, add_up(pieces))
 
 
@@ -217,11 +218,17 @@ def _by_bin(
 
 
 def _piece(
-    body: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
+    body: Expression,
+    t: Symbol,
+    lower: Expression,
+    upper: Expression,
+    marks: list[Expression],
+    slopes: list[Expression],
 ) -> Expression:
+    points = [*marks, *slopes]
     if _is_infinite(lower) or _is_infinite(upper):
         centre = lower if _is_infinite(upper) else upper
-        centre = centre_among(points) if _is_infinite(centre) else centre
+        centre = centre_among(marks) if _is_infinite(centre) else centre
         step = UNIT * sinh(t)
         mapped = substitute(body, {t: centre + step}) * (UNIT * np.cosh(t))
         # Overflow, far beyond any physical scale, is not part of the integral.

@@ -23,11 +23,31 @@ _END = Symbol("end", column=True)
 _LARGEST_INTEGER = 2.0**52
 
 
-def _tail(pdf: PDF, upper: bool) -> Expression:
-    """The probability below _END, or above it."""
+def _tail(pdf: PDF, upper: bool, at: Array, values: Resolved, given: Columns) -> Array:
+    """The probability below `at`, or above it."""
     x = pdf.variables[0]
-    limits = (_END, x.upper) if upper else (x.lower, _END)
-    return pdf.remember(("tail", upper), lambda: stable(pdf.probability({x: limits})))
+
+    def side(above: bool) -> Array:
+        limits = (_END, x.upper) if above else (x.lower, _END)
+        tail = pdf.remember(("tail", above), lambda: stable(pdf.probability({x: limits})))
+        return pdf.evaluate(tail, values, {**given, _END: at})
+
+    direct = side(upper)
+    if x in pdf.integers or math.isfinite(x.upper if upper else x.lower):
+        return direct
+    # From very far beyond a peak, a quadrature out to the opposite infinity cannot see it.
+    beyond = (at < _centre(pdf, values, given)) == upper
+    if not (beyond & ~(direct > 1e-3)).any():
+        return direct
+    opposite = side(not upper)
+    return np.where(beyond & (opposite < 0.5), 1 - opposite, direct)
+
+
+def _centre(pdf: PDF, values: Resolved, given: Columns) -> Array:
+    def make() -> Expression:
+        return centre_among(landmarks(substitute(pdf.density(), {pdf.variables[0]: _END}), _END))
+
+    return pdf.evaluate(pdf.remember("centre", make), values, given)
 
 
 def cumulative(pdf: PDF, values: Resolved, columns: Columns) -> Array:
@@ -36,7 +56,7 @@ def cumulative(pdf: PDF, values: Resolved, columns: Columns) -> Array:
     inside = (at >= x.lower) & (at < x.upper) & np.isfinite(at)
     given = {o: columns[o] for o in pdf.conditionals}
     safe = np.where(inside, at, np.clip(0.0, x.lower, x.upper))
-    result = pdf.evaluate(_tail(pdf, False), values, {**given, _END: safe})
+    result = _tail(pdf, False, safe, values, given)
     return np.where(inside, np.clip(result, 0, 1), at >= x.upper)
 
 
@@ -61,10 +81,9 @@ def invert(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
 
 def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Columns) -> Array:
     """Newton's method on the tail probability, kept inside a bracket that it halves otherwise."""
-    x, tail = pdf.variables[0], _tail(pdf, upper)
+    x = pdf.variables[0]
     density = substitute(pdf.stable_density(), {x: _END})
-    centres = pdf.evaluate(centre_among(landmarks(density, _END)), values, given)
-    centres = np.broadcast_to(centres, targets.shape)
+    centres = np.broadcast_to(_centre(pdf, values, given), targets.shape)
 
     def coordinate(rows: Any) -> Coordinate:
         return Coordinate.around(x.lower, x.upper, centres[rows])
@@ -78,12 +97,12 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
     rows = np.arange(len(targets))
     for _ in range(200):
         at, space = result[rows], coordinate(rows)
-        columns = {_END: at, **{o: c[rows] for o, c in given.items()}}
-        miss = (pdf.evaluate(tail, values, columns) - targets[rows]) * (-1 if upper else 1)
+        columns = {o: c[rows] for o, c in given.items()}
+        miss = (_tail(pdf, upper, at, values, columns) - targets[rows]) * (-1 if upper else 1)
         u = space.from_x(at)
         low[rows], high[rows] = np.where(miss < 0, u, low[rows]), np.where(miss < 0, high[rows], u)
         with np.errstate(all="ignore"):
-            step = miss / pdf.evaluate(density, values, columns)
+            step = miss / pdf.evaluate(density, values, {**columns, _END: at})
             landing = space.from_x(at - step)
         useful = (landing >= low[rows]) & (landing <= high[rows]) & (abs(step) < previous[rows] / 2)
         following = np.where(useful, at - step, space.to_x((low[rows] + high[rows]) / 2))
