@@ -1,7 +1,8 @@
 """Fast likelihood fits, intervals, limits and posteriors for particle physics."""
 
-from . import frequentist, likelihood, model
+from . import formats, frequentist, likelihood, model
 from .fitting import Interval
+from .formats import *  # noqa: F403
 from .frequentist import *  # noqa: F403
 from .likelihood import *  # noqa: F403
 from .model import *  # noqa: F403
@@ -12,3 +13,4 @@ __all__ = ["Interval"]
 __all__ += model.__all__
 __all__ += likelihood.__all__
 __all__ += frequentist.__all__
+__all__ += formats.__all__

@@ -1,3 +1,6 @@
 """Reads and writes the formats in which models are exchanged."""
 
-__all__: list[str] = []
+from .histfactory import load_histfactory
+from .patches import PatchSet
+
+__all__ = ["PatchSet", "load_histfactory"]

@@ -71,6 +71,11 @@ class BaseLikelihood(Parametrised):
         """What `+` joins, so that a long sum stays flat."""
         return [self]
 
+    def split(self, terms: Sequence[Term]) -> BaseLikelihood:
+        """The same likelihood, ready to be combined with `terms`: see `Term.split`."""
+        pieces = tuple(piece for term in self.terms for piece in term.split(terms))
+        return self if len(pieces) == len(self.terms) else self.copy_with(terms=pieces)
+
     # Evaluation.
 
     @property

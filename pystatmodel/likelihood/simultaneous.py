@@ -60,8 +60,11 @@ class SimultaneousLikelihood(BaseLikelihood):
                     f"Channel {label!r} must be a likelihood, not {likelihood!r}. "
                     "Constraints go in `constraints=`."
                 )
-            positions = tuple(map(place, likelihood.terms))
-            self._channels[label] = _Channel(likelihood.copy_with(terms=()), positions)
+        everything = [term for likelihood in labelled.values() for term in likelihood.terms]
+        for label, likelihood in labelled.items():
+            pieces = likelihood.split(everything)
+            positions = tuple(map(place, pieces.terms))
+            self._channels[label] = _Channel(pieces.copy_with(terms=()), positions)
         own = [place(constraint) for constraint in read_constraints(constraints)]
         if not terms:
             raise ValueError("A SimultaneousLikelihood needs at least one likelihood.")
@@ -80,6 +83,13 @@ class SimultaneousLikelihood(BaseLikelihood):
     def data(self) -> dict[Any, Any]:
         """Each channel's data, by label or by position."""
         return {label: channel.data for label, channel in self.channels.items()}
+
+    def split(self, terms: Sequence[Term]) -> BaseLikelihood:
+        if all(len(term.split(terms)) == 1 for term in self.terms):
+            return self
+        pieces = {label: channel.split(terms) for label, channel in self.channels.items()}
+        whole = SimultaneousLikelihood(pieces, constraints=self.constraints)
+        return whole.copy_with(_is_plain_sum=self._is_plain_sum)
 
     def summands(self) -> Sequence[BaseLikelihood]:
         return list(self.channels.values()) if self._is_plain_sum else [self]

@@ -73,6 +73,10 @@ class Term(Parametrised):
         """How smooth it is, and the parameters in which it is not."""
         return Smoothness.EXACT, ()
 
+    def split(self, terms: Sequence[Term]) -> Sequence[Term]:
+        """Itself in pieces, such that what it shares with some of `terms` has its own `identity`."""
+        return (self,)
+
     def subsample(self) -> Self | None:
         """A cheap estimate of the term, on the same scale, if it is large."""
         return None

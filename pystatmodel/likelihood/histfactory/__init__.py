@@ -18,16 +18,23 @@ from .description import (
     ShapeSys,
     StatError,
 )
+from .likelihood import HistFactory
+from .prediction import ChannelPrediction, Prediction
+from .term import HistFactoryTerm
 
 __all__ = [
     "Auxiliary",
     "BinFactors",
     "Channel",
+    "ChannelPrediction",
     "Description",
+    "HistFactory",
+    "HistFactoryTerm",
     "HistoSys",
     "Modifier",
     "NormFactor",
     "NormSys",
+    "Prediction",
     "Sample",
     "ShapeFactor",
     "ShapeSys",

@@ -1,0 +1,231 @@
+"""Expected counts with their errors, before or after a fit: the yield table and the stacked plot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...display import Report, Result, Table, axis_label, format_measurement, plot_fit
+from ...fitting.objective import Array
+from ...model.variables import Values, resolve
+from ..by_name import ByName
+from ..objective import TermsObjective, dense
+from ..result import FitResult
+from .block import NOTHING
+from .description import Channel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..base import BaseLikelihood
+    from .term import HistFactoryTerm
+
+_SUMS_AT_ONCE = 64
+_CHANNELS_IN_A_TABLE = 5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ChannelPrediction(Result):
+    """One channel. Arrays run over its bins."""
+
+    name: str
+    edges: Array
+    label: str | None
+    observed: Array
+    #: The sum of the samples, and its error.
+    counts: Array
+    errors: Array
+    samples: ByName[Array]
+    #: (value, error), summed over the bins: for each sample, and for all together.
+    yields: ByName[tuple[float, float]]
+    total: tuple[float, float]
+
+    def _report(self) -> Report:
+        return Report(f"Yields in {self.name}", tables=[_table([self])])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Prediction(Result, Mapping[str, ChannelPrediction]):
+    """Each channel's expectation, by its name. Errors are linear: √(gᵀ C g), with correlations."""
+
+    channels: ByName[ChannelPrediction]
+    stage: str
+    warning: str | None = None
+
+    @classmethod
+    def of(
+        cls, term: HistFactoryTerm, likelihood: BaseLikelihood, source: Values | FitResult
+    ) -> Prediction:
+        """`term` of `likelihood` after a fit, or at some values with the errors before one."""
+        if not isinstance(source, FitResult):
+            values = resolve(source, likelihood.parameters)
+            covariance = _prefit_covariance(term, likelihood, values)
+            return cls(ByName(_predict(term, term.point(values), covariance)), "Pre-fit")
+        point = np.array([[source.values[p] for p in term.parameters]])
+        if held := {p.name for p in source.free_parameters} & {
+            p.name for p in term.parameters if p.fixed
+        }:
+            term = term.free(held)
+        covariance = _restricted(source.covariance, source.free_parameters, term)
+        warning = None if source.valid else f"the fit is not valid: {source.status}"
+        return cls(ByName(_predict(term, point, covariance)), "Post-fit", warning)
+
+    def __getitem__(self, name: str) -> ChannelPrediction:
+        return self.channels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.channels)
+
+    def __len__(self) -> int:
+        return len(self.channels)
+
+    def _report(self) -> Report:
+        listed, step = list(self.values()), _CHANNELS_IN_A_TABLE
+        tables = [_table(listed[k : k + step]) for k in range(0, len(listed), step)]
+        return Report(f"{self.stage} yields", tables=tables, warning=self.warning)
+
+    def plot(self, ax: Axes | None = None, *, channel: str | None = None, **options: Any) -> Axes:
+        """Draw the data over the stacked samples, with the band of the total and the pulls.
+
+        Without `channel`, all are drawn side by side, bin by bin. Options: `log`, `pulls`,
+        `stacked`, and `band` or `components` set to false to leave those out.
+        """
+        shown = list(self.values()) if channel is None else [self[channel]]
+        counts, errors, observed = (
+            np.concatenate([getattr(c, field) for c in shown])
+            for field in ("counts", "errors", "observed")
+        )
+        samples = {
+            name: np.concatenate([c.samples.get(name, 0 * c.counts) for c in shown])
+            for name in dict.fromkeys(name for c in shown for name in c.samples)
+        }
+        # The largest at the bottom of the stack.
+        samples = dict(sorted(samples.items(), key=lambda item: item[1].sum()))
+        single = len(shown) == 1
+        band = (counts - errors, counts + errors) if options.pop("band", True) else None
+        ax = plot_fit(
+            shown[0].edges if single else np.arange(len(counts) + 1.0),
+            observed,
+            counts,
+            components=samples if options.pop("components", True) else None,
+            band=band,
+            xlabel=axis_label(shown[0].name, shown[0].label) if single else "",
+            ax=ax,
+            **{"stacked": True, "label": self.stage} | options,
+        )
+        if not single:
+            _mark_channels(ax, shown)
+        elif np.array_equal(shown[0].edges, np.arange(len(counts) + 1)):
+            ax.locator_params(axis="x", integer=True)
+            ax.set_xticks([], minor=True)
+        return ax
+
+
+def _mark_channels(ax: Axes, channels: list[ChannelPrediction]) -> None:
+    ends = np.cumsum([0, *(len(c.counts) for c in channels)])
+    names = [axis_label(c.name) for c in channels]
+    crowded = len(names) * max(map(len, names)) > 45
+    ax.set_xticks((ends[:-1] + ends[1:]) / 2, names)
+    ax.set_xticks([], minor=True)
+    for panel in ax.get_shared_x_axes().get_siblings(ax):
+        panel.tick_params(axis="x", length=0)
+        for text in panel.get_xticklabels() if crowded else ():
+            text.set(rotation=45, ha="right", rotation_mode="anchor")
+        for end in ends[1:-1]:
+            panel.axvline(end, color="0.5", lw=0.8, ls=":")
+
+
+def _restricted(covariance: Array, among: Any, term: HistFactoryTerm) -> Array:
+    """The covariance of the term's free parameters; zero for those that are not `among` its own."""
+    index = {p.name: k for k, p in enumerate(among)}
+    places = [index.get(p.name, len(index)) for p in term.free_parameters]
+    return np.pad(covariance, (0, 1))[np.ix_(places, places)]
+
+
+def _prefit_covariance(term: HistFactoryTerm, likelihood: BaseLikelihood, values: Any) -> Array:
+    """That of the auxiliary measurements alone; what they do not measure counts as known."""
+    from .term import HistFactoryTerm
+
+    terms: list[Any] = [*likelihood.constraints]
+    terms += [t.without_channels() for t in likelihood.terms if isinstance(t, HistFactoryTerm)]
+    objective = TermsObjective(terms, likelihood.free_parameters, values)
+    information = dense(objective.information(objective.start[None])[2][0])
+    used = np.flatnonzero(information.diagonal() > 0)
+    scale = np.outer(*2 * [information.diagonal()[used] ** -0.5])
+    covariance = np.zeros_like(information)
+    inverse = np.linalg.pinv(information[np.ix_(used, used)] * scale, hermitian=True, rtol=1e-10)
+    covariance[np.ix_(used, used)] = inverse * scale
+    return _restricted(covariance, likelihood.free_parameters, term)
+
+
+def _predict(
+    term: HistFactoryTerm, point: Array, covariance: Array
+) -> Iterator[tuple[str, ChannelPrediction]]:
+    inputs = term.inputs(point)
+    unknown = ~np.isfinite(covariance.diagonal())
+    covariance = np.nan_to_num(covariance)
+    for block, channels, _, slots in term.layout.parts:
+        state = block.state(inputs[:, slots], 2)
+
+        def errors(owner: Any, count: int, block: Any = block, state: Any = state) -> Array:
+            """Those of the sums of the cells that belong to each of `count` owners."""
+            found = []
+            for first in range(0, count, _SUMS_AT_ONCE):
+                members = np.arange(first, min(first + _SUMS_AT_ONCE, count))[:, None] == owner
+                slopes = np.zeros((len(members), inputs.shape[1]))
+                slopes[:, slots] = block.pullback(state, 1.0 * members).gradient  # noqa: B023
+                (slopes,) = term.inputs.chain(point, slopes)
+                variances = np.maximum(np.vecdot(slopes @ covariance, slopes), 0)
+                lost = (abs(slopes[:, unknown]) > NOTHING).any(axis=1)
+                found.append(np.where(lost, np.nan, np.sqrt(variances)))
+            return np.concatenate(found)
+
+        sizes = [len(c.samples) for c in channels]
+        channel_of = np.repeat(np.arange(len(channels)), sizes)[block.sample_of]
+        in_bins = _pieces(errors(block.bin_of, block.bins), [len(c.edges) - 1 for c in channels])
+        in_samples = _pieces(errors(block.sample_of, block.samples), sizes)
+        in_all = errors(channel_of, len(channels))
+        cells = np.where(abs(state.cells[0]) < NOTHING, 0.0, state.cells[0])
+        for k, channel in enumerate(channels):
+            own = cells[channel_of == k].reshape(sizes[k], -1)
+            observed = term.data[channel.name][0]
+            found = _channel(channel, observed, own, in_bins[k], in_samples[k], in_all[k])
+            yield channel.name, found
+
+
+def _pieces(values: Array, sizes: list[int]) -> list[Array]:
+    return np.split(np.where(values < NOTHING, 0.0, values), np.cumsum(sizes)[:-1])
+
+
+def _channel(
+    channel: Channel, observed: Array, cells: Array, in_bins: Array, in_samples: Array, error: float
+) -> ChannelPrediction:
+    names = [sample.name for sample in channel.samples]
+    yields = zip(cells.sum(axis=1).tolist(), in_samples.tolist(), strict=True)
+    return ChannelPrediction(
+        name=channel.name,
+        edges=channel.edges,
+        label=channel.label,
+        observed=observed,
+        counts=cells.sum(axis=0),
+        errors=in_bins,
+        samples=ByName(zip(names, cells, strict=True)),
+        yields=ByName(zip(names, yields, strict=True)),
+        total=(float(cells.sum()), float(error)),
+    )
+
+
+def _table(channels: list[ChannelPrediction]) -> Table:
+    def cell(found: tuple[float, float] | None) -> str:
+        if found is None:
+            return ""
+        return " ± ".join(format_measurement(*found)) if found[1] else f"{found[0]:.4g}"
+
+    names = dict.fromkeys(name for c in channels for name in c.yields)
+    rows = [[name, *(cell(c.yields.get(name)) for c in channels)] for name in names]
+    rows.append(["total", *(cell(c.total) for c in channels)])
+    rows.append(["observed", *(f"{c.observed.sum():.8g}" for c in channels)])
+    return Table(["sample", *(c.name for c in channels)], rows)
