@@ -176,17 +176,17 @@ def _highest(
 
 
 def _by_bin(
-    body: Expression, t: Symbol, lower: Expression, upper: Expression, points: list[Expression]
+    body: Expression, t: Symbol, lower: Expression, upper: Expression, *points: list[Expression]
 ) -> Expression:
     """The integral, taken separately over each bin of any constant table that the body reads."""
     found = steps(body, t)
     if not found:
-        return _piece(body, t, lower, upper, points)
+        return _piece(body, t, lower, upper, *points)
     crossing, lookups = next(iter(found.items()))
     tables = {n: n.args[0].payload for n in lookups}
     edges = reduce(np.union1d, (table[1:-1] for table in tables.values()), np.zeros(0))
     if not len(edges):
-        return _by_bin(substitute(body, dict.fromkeys(tables, 0)), t, lower, upper, points)
+        return _by_bin(substitute(body, dict.fromkeys(tables, 0)), t, lower, upper, *points)
 
     def end(edge: Operand) -> Expression:
         return _clipped(substitute(crossing, {EDGE: edge}), lower, upper)
@@ -197,7 +197,7 @@ def _by_bin(
             n: take(np.searchsorted(table[1:-1], [-np.inf, *edges], "right"), passed)
             for n, table in tables.items()
         }
-        return _by_bin(substitute(body, bins), t, a, b, points)
+        return _by_bin(substitute(body, bins), t, a, b, *points)
 
     count, k = len(edges), Symbol("k", column=True)
     rising = substitute(crossing, {EDGE: edges[0]}) < substitute(crossing, {EDGE: edges[-1] + 1})
