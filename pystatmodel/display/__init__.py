@@ -5,12 +5,26 @@ shown as written; only what `axis_label` returns may hold mathtext.
 """
 
 from pystatmodel.display.counts import count_pulls, poisson_interval
-from pystatmodel.display.models import mark_observed, plot_curves, plot_density_2d, plot_fit, plot_points
+from pystatmodel.display.models import (
+    mark_observed,
+    plot_curves,
+    plot_density_2d,
+    plot_fit,
+    plot_points,
+)
 from pystatmodel.display.optional import require
 from pystatmodel.display.parameters import plot_contours, plot_correlation, plot_impacts, plot_scan
 from pystatmodel.display.progress_bar import progress
 from pystatmodel.display.report import Report, Result, Table, format_measurement
-from pystatmodel.display.style import PALETTE, Markup, axis_label, level_label, new_axes, new_grid, plain
+from pystatmodel.display.style import (
+    PALETTE,
+    Markup,
+    axis_label,
+    level_label,
+    new_axes,
+    new_grid,
+    plain,
+)
 
 __all__ = [
     "PALETTE",

@@ -202,7 +202,9 @@ def _column(name: str, values: ArrayLike, size: int) -> NDArray[np.float64]:
 def _name_bins(ax: Axes, edges: NDArray[np.float64], names: Sequence[str] | None) -> None:
     if names is not None:
         tilt = {"rotation": 45, "ha": "right"} if sum(map(len, map(str, names))) > 45 else {}
-        ax.set_xticks((edges[1:] + edges[:-1]) / 2, list(map(style.plain, names)), minor=False, **tilt)
+        ax.set_xticks(
+            (edges[1:] + edges[:-1]) / 2, list(map(style.plain, names)), minor=False, **tilt
+        )
         ax.set_xticks([], minor=True)
 
 

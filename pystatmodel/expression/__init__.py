@@ -1,6 +1,6 @@
 """Formulas as graphs: their operations, derivatives and values. Knows no statistics."""
 
-from . import operations, special
+from . import arrays, operations, special
 from .derivatives import Order, derivative, derivatives
 from .evaluation import evaluate
 from .graph import (
@@ -26,6 +26,7 @@ __all__ = [
     "Operand",
     "Order",
     "Symbol",
+    "arrays",
     "derivative",
     "derivatives",
     "evaluate",

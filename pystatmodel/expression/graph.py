@@ -86,6 +86,16 @@ class Expression:
     __lt__, __gt__ = _binary("less"), _binary("less", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
 
+    def __matmul__(self, other: Any) -> Expression:
+        return FUNCTIONS["matmul"](self, other)
+
+    def __rmatmul__(self, other: Any) -> Expression:
+        return FUNCTIONS["matmul"](other, self)
+
+    @property
+    def T(self) -> Expression:
+        return FUNCTIONS["transpose"](self)
+
     def __neg__(self) -> Expression:
         return apply("negative", self)
 
@@ -116,6 +126,9 @@ class Expression:
         if method != "__call__" or options:
             return NotImplemented
         if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
+            whole = (isinstance(x, Expression) and FUNCTIONS["shape"](x) for x in inputs)
+            if ufunc.signature or any(whole):
+                return _function(ufunc.__name__)(*map(FUNCTIONS["asarray"], inputs))
             boxed = (np.array(x, dtype=object) for x in inputs)
             return np.frompyfunc(_function(ufunc.__name__), len(inputs), 1)(*boxed)
         return _function(ufunc.__name__)(*inputs)

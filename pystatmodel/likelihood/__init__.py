@@ -14,6 +14,7 @@ from .histfactory import (
     ShapeSys,
     StatError,
 )
+from .gaussian import GaussianLikelihood
 from .likelihood import Likelihood
 from .result import FitError, FitResult, FitWarning
 from .simultaneous import SimultaneousLikelihood
@@ -27,6 +28,7 @@ __all__ = [
     "FitResult",
     "FitWarning",
     "GaussianConstraint",
+    "GaussianLikelihood",
     "HistFactory",
     "HistoSys",
     "Likelihood",

@@ -164,7 +164,9 @@ def _refit_batch(fit: FitResult, held: Indices, targets: Array) -> fitting.Minim
 def _measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
     """The value and error of each parameter that has an auxiliary measurement of its own."""
     values = fit.likelihood.values_at(fit.minimum.point)
-    found = {p.name: pair for term in fit.likelihood.terms for p, pair in term.auxiliary(values).items()}
+    found = {
+        p.name: pair for term in fit.likelihood.terms for p, pair in term.auxiliary(values).items()
+    }
     alone: dict[Parameter, list[Constraint]] = {}
     for constraint in fit.likelihood.constraints:
         # A pull would give away the true value of a blinded parameter.
@@ -174,7 +176,9 @@ def _measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
     for p, constraints in alone.items():
         own = {q: values[q] for c in constraints for q in c.parameters}
         objective = TermsObjective(constraints, [p], own)
-        best = fitting.minimise(objective, objective.start[None], lower=np.array([-np.inf]), upper=np.array([np.inf]))
+        best = fitting.minimise(
+            objective, objective.start[None], lower=np.array([-np.inf]), upper=np.array([np.inf])
+        )
         if best.converged[0] and best.hessian[0, 0, 0] > 0:
             found[p.name] = float(best.points[0, 0]), float(best.hessian[0, 0, 0] ** -0.5)
     return found

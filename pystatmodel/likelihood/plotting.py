@@ -62,7 +62,9 @@ def channel_of(likelihood: BaseLikelihood, label: Any) -> BaseLikelihood | None:
 
 
 def unknown_channel(likelihood: BaseLikelihood, label: Any) -> ValueError:
-    return ValueError(f"There is no channel {label!r}. {suggestion(label, channels_of(likelihood))}")
+    return ValueError(
+        f"There is no channel {label!r}. {suggestion(label, channels_of(likelihood))}"
+    )
 
 
 def _panels(likelihood: BaseLikelihood, title: str) -> list[tuple[str, Term]]:
@@ -152,7 +154,11 @@ def plot_events(
     from .regression import plot_regression, regressor
 
     model = term.model
-    x = regressor(model) if observable is None else find(observable, model.observables, "observable")
+    x = (
+        regressor(model)
+        if observable is None
+        else find(observable, model.observables, "observable")
+    )
     x = chosen_variable(model, None) if x is None else x
     cut = read_region(ranges, model.observables if isinstance(ranges, dict) else [x], clip=True)
     region = narrowed(term.region, cut)
@@ -367,7 +373,9 @@ def plot_histogram(
     options["band"] = error_band(fit, lambda at: projected(in_rows(at)), term.parameters, band)
     counts, expected = projected(histogram.counts[index]), projected(in_rows(values))
     variances = None if histogram.variances is None else projected(histogram.variances[index])
-    grid = _own_bins(x, histogram.lower[axis][window], histogram.upper[axis][window], model.integers)
+    grid = _own_bins(
+        x, histogram.lower[axis][window], histogram.upper[axis][window], model.integers
+    )
     ax = _draw(fit, ax, x, grid, counts, expected, variances, options)
     ax.set_title(slice_title(cut, x) or ax.get_title())
     return ax

@@ -33,7 +33,9 @@ def regressor(model: PDF) -> Variable | None:
     """The conditional observable that moves the model's one variable, if there is one."""
     if len(model.variables) > 1:
         return None
-    moving: set[Any] = set(model.conditionals) if isinstance(model.variables[0], Category) else set()
+    moving: set[Any] = (
+        set(model.conditionals) if isinstance(model.variables[0], Category) else set()
+    )
     spreading: set[Any] = set()
     for part in model.walk():
         for name, value in vars(part).get("arguments", {}).items():

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import fitting
-from ..compiler import compute
 from ..display import Report, Result, Table, axis_label, format_measurement, plot_correlation
-from ..expression import Operand, derivatives, lift, ordered, substitute
+from ..expression import arrays, ordered, substitute
 from ..fitting import Interval, Minimum
 from ..fitting.objective import Array
 from ..model.variables import Parameter, find, parameters_of
@@ -160,8 +159,10 @@ class FitResult(Result):
             return dataclasses.replace(self.minimum, objective=self.likelihood.objective).minuit
         return self.minimum.minuit
 
-    def propagate(self, expression: Operand) -> tuple[float, float]:
+    def propagate(self, expression: Any) -> tuple[Any, Any]:
         """The value of an expression of the parameters, and its error √(gᵀ C g).
+
+        A list of expressions, or arithmetic on an array, gives two arrays.
 
         >>> import pystatmodel as psm
         >>> n, rate = psm.Observable("n"), psm.Parameter("rate", 50, bounds=(0, None))
@@ -169,7 +170,7 @@ class FitResult(Result):
         >>> [round(v, 6) for v in fit.propagate(rate**0.5)]
         [10.0, 0.5]
         """
-        root = lift(expression)
+        root = arrays.as_array(expression)
         if root.varying:
             raise ValueError(f"propagate takes an expression of parameters only, not {root!r}.")
         # Blinding offsets count as zero; a parameter fixed since then is found by its name.
@@ -180,15 +181,18 @@ class FitResult(Result):
             if p in self.values or not p.fixed
         }
         root = substitute(root, changes)
-        slopes = derivatives(root, self.free_parameters, "gradient").first
-        known = {p: p.value for p in parameters_of(root)} | self.likelihood.values_at(
-            self.minimum.point
-        )
-        value, *gradient = compute([root, *slopes.values()], known)
-        used = [self.free_parameters.index(p) for p in slopes]  # type: ignore[arg-type]
-        g = np.array(gradient)
-        variance = np.einsum("i...,ij,j...->...", g, self.covariance[np.ix_(used, used)], g)
-        return float(value), float(np.sqrt(np.maximum(variance, 0)))
+        known = {p: p.value for p in parameters_of(root)}
+        used = [k for k, p in enumerate(self.free_parameters) if p in known]
+        known |= self.likelihood.values_at(self.minimum.point)
+        slopes = [arrays.slope(root, self.free_parameters[k]) for k in used]
+        found = np.array(arrays.ArrayFunction([root, *slopes], arrays.shape(root))(known))[:, 0]
+        value, g = found[0], found[1:]
+        covariance = self.covariance[np.ix_(used, used)]
+        # A parameter that has no error matters only where the expression changes with it.
+        variance = np.einsum("i...,ij,j...->...", g, np.nan_to_num(covariance), g)
+        unknown = np.any(g[np.isnan(np.diag(covariance))] != 0, axis=0)
+        error = np.where(unknown, np.nan, np.sqrt(np.maximum(variance, 0)))
+        return (value, error) if value.ndim else (float(value), float(error))
 
     def sweights(self, channel: Any = None) -> SWeights:
         """Weights that unfold each component of a mixture, by its label or position.

@@ -63,7 +63,9 @@ def sweights(fit: FitResult, channel: Any) -> SWeights:
     if not fit.minimum.converged:
         raise ValueError(f"sWeights need a fit that reached a minimum: {fit.status}")
     # Each component's part of the fitted region, and its density there over the total's.
-    accepted = [part.pdf.region_probability(term.region) / term.acceptance() for part in parts.values()]
+    accepted = [
+        part.pdf.region_probability(term.region) / term.acceptance() for part in parts.values()
+    ]
     fractions = [part.weight * a for part, a in zip(parts.values(), accepted, strict=True)]
     for fraction in fractions:
         if fraction.varying:
@@ -74,7 +76,10 @@ def sweights(fit: FitResult, channel: Any) -> SWeights:
     shares = np.array([model.evaluate(stable(f), values) for f in fractions])
     present = np.flatnonzero(shares)
     columns = {o: term.table.columns[o] for o in model.observables}
-    ratios = [part.pdf.density() / a / model.density() for part, a in zip(parts.values(), accepted, strict=True)]
+    ratios = [
+        part.pdf.density() / a / model.density()
+        for part, a in zip(parts.values(), accepted, strict=True)
+    ]
     total = term.expected_events(values)
     scores = np.array([model.evaluate(stable(ratios[k]), values, columns) for k in present]) / total
     weighted = scores if term.weights is None else scores * term.weights

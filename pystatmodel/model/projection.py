@@ -146,7 +146,11 @@ class Projection:
     _thinned: dict[int, tuple[Columns, Array]] = field(default_factory=dict)
 
     def density(
-        self, values: Resolved, at: Array, part: Component | None = None, also: Columns | None = None
+        self,
+        values: Resolved,
+        at: Array,
+        part: Component | None = None,
+        also: Columns | None = None,
     ) -> Array:
         """Per unit of x, at these points; and of the variables in `also`, at their points."""
         also = also or {}
@@ -162,7 +166,9 @@ class Projection:
 
     def axis(self, values: Resolved, low: float, high: float) -> Axis:
         """Cells between two ends that resolve the model, however narrow its peaks."""
-        return resolving_axis([self.pdf], self.x, values, {self.x: ((low, high),)}, typical(self.rows))
+        return resolving_axis(
+            [self.pdf], self.x, values, {self.x: ((low, high),)}, typical(self.rows)
+        )
 
     def points(self, values: Resolved, low: float, high: float) -> Array:
         """Where to evaluate a curve between finite ends: on both sides of every step, too."""
@@ -173,7 +179,9 @@ class Projection:
 
     def _mass(self, part: Component | None, own: Box, kept: Container[Variable] = ()) -> Expression:
         part = part or Component(ONE, self.pdf)
-        others = boxes(self.region, [v for v in self.pdf.variables if v is not self.x and v not in kept])
+        others = boxes(
+            self.region, [v for v in self.pdf.variables if v is not self.x and v not in kept]
+        )
         return stable(add_up(part.mass({**box, **own}) for box in others) / self.acceptance)
 
     def _summed(self, mass: Expression, values: Resolved, points: Columns) -> Array:

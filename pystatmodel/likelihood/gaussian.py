@@ -1,0 +1,334 @@
+"""`GaussianLikelihood`: correlated measurements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .. import display
+from ..compiler import Level
+from ..expression import ZERO, Expression
+from ..expression.arrays import ArrayFunction, as_array, shape, shaped, shapes, slope
+from ..expression.features import switches
+from ..fitting import Smoothness
+from ..fitting.objective import Array, Indices
+from ..model.columns import read_column
+from ..model.frozen import memoised
+from ..model.pdf import Resolved
+from ..model.variables import Parameter, by_name, parameters_of
+from .base import BaseLikelihood, read_constraints
+from .constraints import Constraint
+from .covariances import Covariances, factorised
+from .plotting import error_band, fit_label, fitted_values
+from .term import Term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .result import FitResult
+
+#: Numbers in one stack of vectors or matrices, at most, unless a single point needs more.
+_STACK = 2**19
+
+
+class GaussianLikelihood(BaseLikelihood):
+    """nll = ½ rᵀ C⁻¹ r + ½ ln det(2π C), with r = observed − expected.
+
+    `expected` and `covariance` may depend on parameters: as lists of expressions, or as arithmetic
+    on arrays, with `@`, `numpy.diag` and `numpy.outer`. A vector for `covariance` holds variances.
+
+    >>> import numpy as np, pystatmodel as psm
+    >>> t, slope = np.array([1.0, 2.0, 3.0]), psm.Parameter("slope", 1.0)
+    >>> fit = GaussianLikelihood([2.0, 4.0, 6.0], slope * t, 0.1 * np.eye(3) + 0.05).fit()
+    >>> round(fit.values[slope], 6), round(fit.errors[slope], 4)
+    (2.0, 0.1213)
+    """
+
+    def __init__(
+        self,
+        observed: Any,
+        expected: Any,
+        covariance: Any,
+        *,
+        constraints: Iterable[Constraint] = (),
+    ) -> None:
+        self.terms = (GaussianTerm(observed, expected, covariance), *read_constraints(constraints))
+
+    def __repr__(self) -> str:
+        return f"GaussianLikelihood({'; '.join(self.notes())})"
+
+
+def _read(entries: Any, name: str) -> Expression:
+    """Numbers, checked like a column of data, or expressions of parameters."""
+    held = None if isinstance(entries, Expression) else np.asanyarray(entries, dtype=None)
+    if held is not None and not (held.dtype == object and Expression in _kinds(held)):
+        return as_array(read_column(entries, name))
+    root = as_array(entries)
+    if root.varying:
+        raise TypeError(
+            f"'{name}' of a GaussianLikelihood depends on the observable {min(map(repr, root.varying))}. "
+            "Use an array of its values at the points."
+        )
+    return root
+
+
+def _kinds(held: Any) -> set[type]:
+    return {base for kind in set(map(type, held.flat)) for base in kind.__mro__}
+
+
+def _at(root: Expression, values: Mapping[Any, float] | None = None) -> Array:
+    known = values or {p: p.value for p in parameters_of(root)}
+    return np.array(ArrayFunction([root], shape(root))(known)[0][0])
+
+
+class GaussianTerm(Term):
+    """Points with a multivariate normal distribution."""
+
+    compiled = False
+    has_picture = True
+    #: For Asimov data, the covariance about `observed` of the datasets that they stand for.
+    scatter: Array | None = None
+
+    def __init__(self, observed: Any, expected: Any, covariance: Any) -> None:
+        seen = _read(observed, "observed")
+        start = np.atleast_1d(read_column(_at(seen), "observed"))
+        if start.ndim != 1 or not len(start):
+            raise ValueError(f"'observed' must be a vector of points, but has shape {start.shape}.")
+        n, mean, spread = len(start), _read(expected, "expected"), _read(covariance, "covariance")
+        for name, root, allowed in (
+            ("expected", mean, [(n,)]),
+            ("covariance", spread, [(n,), (n, n)]),
+        ):
+            if shape(root) not in [(), *allowed]:
+                raise ValueError(
+                    f"With {n} observed points, '{name}' must have shape "
+                    f"{' or '.join(map(str, allowed))}, not {shape(root)}."
+                )
+        #: (datasets, n)
+        self.observed, self.events = start[None], float(n)
+        # Residuals that are given as `observed` move with the parameters.
+        self.expected = shaped(mean - (seen - start) if parameters_of(seen) else mean, (n,))
+        self.covariance = shaped(spread, shape(spread) or (n,))
+
+    def _validate(self) -> None:
+        if cause := self.diagnose({p: p.value for p in self.parameters}):
+            raise ValueError(cause)
+        # Off the start too, where a parameter that is zero may hide a lopsided part.
+        for shift in (0, 1e-2) if self._varied(self.covariance) else (0,):
+            matrix = _at(
+                self.covariance, {p: p.value + shift * (abs(p.value) or 1) for p in self.parameters}
+            )
+            scale = np.sqrt(abs(np.diag(matrix))) if matrix.ndim == 2 else 1.0
+            for i, j in np.argwhere(abs(matrix - matrix.T) > 1e-6 * np.outer(scale, scale))[
+                : matrix.ndim - 1
+            ]:
+                raise ValueError(
+                    f"The covariance must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and "
+                    f"[{j}, {i}] is {matrix[j, i]:g}. Add variances to a matrix with numpy.diag."
+                )
+
+    @property
+    @memoised
+    def parameters(self) -> tuple[Parameter, ...]:
+        return by_name(parameters_of(self.expected, self.covariance))
+
+    @property
+    def datasets(self) -> int:  # type: ignore[override]
+        return len(self.observed)
+
+    @property
+    def data(self) -> Array:
+        return self.observed[0].copy()
+
+    def _shared(self) -> dict[Any, Any]:
+        """What has been worked out for the model, which its toys inherit."""
+        return self.remember("shared", dict)
+
+    def _once(self, key: Any, make: Any) -> Any:
+        kept = self._shared()
+        return kept[key] if key in kept else kept.setdefault(key, make())
+
+    def _varied(self, root: Expression) -> list[int]:
+        """The places, among the free parameters, of those in `root`."""
+        used = self._once(root, lambda: set(parameters_of(root)))
+        return [k for k, p in enumerate(self.free_parameters) if p in used]
+
+    def _derivatives(self, root: Expression, order: int, values: Resolved) -> dict[Any, Array]:
+        """Those of this order that are not zero, by the places of their parameters."""
+
+        def prepare() -> tuple[list[tuple[int, ...]], ArrayFunction]:
+            found = {(): root}  # type: dict[tuple[int, ...], Expression]
+            for _ in range(order):
+                pairs = itertools.product(found.items(), self._varied(root))
+                found = {
+                    (*places, k): d
+                    for (places, lower), k in pairs
+                    if k >= max(places, default=0)
+                    and (d := slope(lower, self.free_parameters[k])) is not ZERO
+                }
+            return list(found), ArrayFunction(list(found.values()), shape(root))
+
+        places, function = self._once((root, order), prepare)
+        return dict(zip(places, function(values), strict=True))
+
+    def _mean(self, values: Resolved) -> Array:
+        return self._derivatives(self.expected, 0, values)[()]
+
+    def _factors(self, values: Resolved) -> Covariances:
+        """The covariance at these values; it is factorised again only when they change it."""
+        self._varied(self.covariance)
+        used = np.array(
+            [
+                np.atleast_1d(values[p])
+                for p in self.parameters
+                if p in self._shared()[self.covariance]
+            ]
+        )
+        if used.size and (used == used[:, :1]).all():
+            used, values = used[:, :1], {p: np.ravel(v)[:1] for p, v in values.items()}
+        key, factors = self._shared().get("factors", (None, None))
+        if key != used.tobytes():
+            factors = factorised(self._derivatives(self.covariance, 0, values)[()])
+            self._shared()["factors"] = used.tobytes(), factors
+        return factors
+
+    def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
+        moves = bool(self._varied(self.covariance))
+        size = (
+            math.prod(self._once("shape", lambda: shape(self.covariance))) if moves else self.events
+        )
+        step = max(int(_STACK // size), 1)
+        which = np.zeros(len(points), dtype=np.intp) if which is None else which
+        with np.errstate(all="ignore"):
+            parts = [
+                self._evaluate(level, points[k : k + step], self.observed[which[k : k + step]])
+                for k in range(0, max(len(points), 1), step)
+            ]
+        return tuple(np.concatenate(part) for part in zip(*parts, strict=True))
+
+    def _evaluate(self, level: Level, points: Array, observed: Array) -> tuple[Array, ...]:
+        values = dict(zip(self.parameters, points.T, strict=True))
+        c, count, free = self._factors(values), len(points), len(self.free_parameters)
+        white = c.whiten((observed - self._mean(values))[:, None])
+        value = 0.5 * (
+            np.sum(white**2, axis=(1, 2)) + c.log_determinant + self.events * math.log(2 * math.pi)
+        )
+        if self.scatter is not None:
+            value += 0.5 * (c.inner(c.inverse, self.scatter[None]) - self.events)
+        if level == "value":
+            return (value,)
+
+        alpha = c.unwhiten(white)[:, 0]  # C⁻¹ r
+        moves, bends = (
+            self._derivatives(root, 1, values) for root in (self.expected, self.covariance)
+        )
+        # ∂nll/∂C = ½ (C⁻¹ − C⁻¹ S C⁻¹ − α αᵀ), where S is zero for real data.
+        spread = (
+            c.product(c.inverse, self.scatter[None]) if bends and self.scatter is not None else None
+        )
+        force = c.inverse if bends else None
+        force = force if spread is None else force - c.product(spread, c.inverse)
+
+        def change(mean: Array | None, matrix: Array | None) -> Any:
+            """That of nll, to first order, for such changes in the mean and the covariance."""
+            result = 0 if mean is None else -np.sum(mean * alpha, axis=1)
+            if matrix is None:
+                return result
+            return result + 0.5 * (
+                c.inner(force, matrix) - np.sum(c.times(matrix, alpha) * alpha, axis=1)
+            )
+
+        gradient = np.zeros((count, free))
+        for place in moves.keys() | bends.keys():
+            gradient[:, place[0]] = change(moves.get(place), bends.get(place))
+        if level == "gradient":
+            return value, gradient
+
+        exact = level == "hessian"
+        pushes = {k: moves.get((k,), np.zeros((1, 1))) for k in range(free)}
+        for (k,), matrix in bends.items() if exact else ():
+            pushes[k] = pushes[k] + c.times(matrix, alpha)
+        rows = np.broadcast_arrays(alpha[:1], *pushes.values())
+        white = c.whiten(np.stack(rows, axis=1)[:, 1:])
+        hessian = np.zeros((count, free, free)) + white @ white.swapaxes(1, 2)
+        ratios = {k: c.product(c.inverse, matrix) for (k,), matrix in bends.items()}
+        for j, second in ratios.items():
+            if exact:
+                second = -second if spread is None else 2 * c.product(second, spread) - second
+            for i, first in ratios.items():
+                hessian[:, i, j] += 0.5 * c.trace(first, second)
+        if exact:
+            moves, bends = (
+                self._derivatives(root, 2, values) for root in (self.expected, self.covariance)
+            )
+            for i, j in moves.keys() | bends.keys():
+                hessian[:, i, j] += change(moves.get((i, j)), bends.get((i, j))) * (1 + (i != j))
+        return value, gradient, (hessian + hessian.swapaxes(1, 2)) / 2
+
+    @memoised
+    def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
+        level, rough = Smoothness.EXACT, {}
+        for switch, zero in (
+            s for root in (self.expected, self.covariance) for s in switches(root)
+        ):
+            free = [p for p in parameters_of(zero) if not p.fixed]
+            if free and zero in shapes([zero]):  # a parameter is compared with each point
+                bends = switch.op in ("absolute", "maximum", "minimum", "locate")
+                level = min(level, Smoothness.KINKS if bends else Smoothness.JUMPS)
+                rough.update(dict.fromkeys(free))
+        return level, tuple(rough)
+
+    def _with(self, observed: Array, scatter: Array | None = None) -> Self:
+        copy = self.copy_with(observed=observed, scatter=scatter)
+        copy.remember("shared", self._shared)
+        return copy
+
+    def _generating(self, values: Resolved) -> tuple[Array, Covariances]:
+        if cause := self.diagnose(values):
+            raise ValueError(cause)
+        return np.array(self._mean(values)), self._factors(values)
+
+    def toys(self, values: Resolved, count: int, rng: np.random.Generator) -> Self:
+        mean, factors = self._generating(values)
+        return self._with(mean + factors.colour(rng.standard_normal((1, count, mean.size)))[0])
+
+    def asimov(self, values: Resolved) -> Self:
+        mean, moves = self._generating(values)[0], parameters_of(self.covariance)
+        return self._with(mean, _at(self.covariance, values) if moves else None)
+
+    def dataset(self, index: int) -> Self:
+        return self._with(self.observed[index, None]) if self.datasets > 1 else self
+
+    def notes(self) -> Sequence[str]:
+        return [f"{self.events:.0f} point{'s' * (self.events != 1)}"]
+
+    def diagnose(self, values: Resolved) -> str | None:
+        at = ", ".join(f"{p.name} = {values[p]:g}" for p in self.parameters[:10])
+        at = f" at {at}" if at else ""
+        with np.errstate(all="ignore"):
+            for k in np.flatnonzero(~np.isfinite(self._mean(values)))[:1]:
+                return f"The expected value of point {k} is not finite{at}."
+            if np.isfinite(self._factors(values).log_determinant).all():
+                return None
+        return f"The covariance is not positive definite{at if parameters_of(self.covariance) else ''}."
+
+    def plot(
+        self, fit: FitResult, ax: Axes | None, *, x: Any = None, band: float = False, **options: Any
+    ) -> Axes:
+        """Draw the points against `x`, or their positions, with the covariance's diagonal."""
+        values = fitted_values(fit)
+        matrix = _at(self.covariance, values)
+        errors = np.sqrt(np.diag(matrix) if matrix.ndim == 2 else matrix)
+        along = np.arange(len(errors)) if x is None else read_column(x, "x")
+        if along.shape != errors.shape:
+            raise ValueError(
+                f"`x` needs a value for each of {len(errors)} points, not {along.shape}."
+            )
+        options = {"xlabel": "Point" * (x is None), "label": fit_label(fit)} | options
+        options["band"] = error_band(fit, lambda at: self._mean(at)[0], self.parameters, band)
+        mean = self._mean(values)[0]
+        return display.plot_points(along, self.data, errors, expected=mean, ax=ax, **options)
