@@ -157,7 +157,8 @@ def integrate(
             edges[k : k + 2] = join(a < b, a, b), join(a < b, b, a)
     ends = [lower, *edges, upper]
     pieces = [_by_bin(body, t, ends[k], ends[k + 1], points, slopes) for k in range(len(ends) - 1)]
-    return exp(shift) * times(fixed, add_up(pieces))
+    # So far out in a tail, the exponent's rounding is all that is left after the shift.
+    return exp(shift) * times(fixed, join(shift < -1e10, 0, add_up(pieces)))
 
 
 def _highest(

@@ -115,7 +115,7 @@ def _search(problem: Problem, start: Array, tolerance: float | None = None) -> M
     refined = None
     sample = objective.subsample()
     if sample is not None:
-        guess = _search(problem._replace(objective=sample), start, 16 * (tolerance or 0.5))
+        guess = _search(problem._replace(objective=sample), start, sample.coarseness or None)
         if guess.converged[0]:
             refined = descend(problem, guess.points, tolerance, passes=25)
             if refined.converged[0] and _confirms(refined, guess, start):

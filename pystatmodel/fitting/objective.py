@@ -37,6 +37,8 @@ class Objective(ABC):
     datasets: int = 1
     #: Events (or counts) in a typical dataset: the function's scale far from its minimum.
     events: float = 1.0
+    #: For a subsample, about how far its minimum lies above that of the whole, in their value.
+    coarseness: float = 0.0
     smoothness: Smoothness = Smoothness.EXACT
     #: Parameters inside a comparison with data, when the function has jumps or kinks.
     rough: tuple[int, ...] = ()

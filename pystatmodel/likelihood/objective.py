@@ -50,6 +50,7 @@ class TermsObjective(Objective):
         self.upper = np.array([p.upper for p in free], dtype=np.float64)
         self.datasets = max((term.datasets for term in terms), default=1)
         self.events = max(1.0, sum(term.events for term in terms))
+        self.coarseness = max((term.coarseness for term in terms), default=0.0)
         self._index = {p: k for k, p in enumerate(free)}
         self._fixed = tuple((p, v) for p, v in values.items() if p not in self._index)
         self._jobs = {term: term.jobs() for term in terms if term.compiled}

@@ -40,6 +40,8 @@ class Term(Parametrised):
     datasets = 1
     #: Events or counts in a dataset.
     events = 1.0
+    #: For a subsample, about how far its minimum lies above that of the whole, in nll.
+    coarseness = 0.0
     #: Whether its events carry weights, so that its Hessian alone does not give the errors.
     weighted = False
     #: Whether its jobs hold `bend` nodes, from which to take a matrix safer than the Hessian.

@@ -148,12 +148,24 @@ class UnbinnedTerm(RowsTerm):
     def subsample(self) -> Self | None:
         if self.datasets > 1 or self.rows < _SUBSAMPLE_FROM or self.origin:
             return None
-        columns = {key: column[::_STRIDE] for key, column in self.table.columns.items()}
-        rows = len(next(iter(columns.values())))
-        kept = columns[WEIGHT].sum() if self.weighted else rows
-        if kept <= 0:
-            return None
-        return self.copy_with(table=Table.single(columns, rows), scale=self.events / kept)
+        columns, coarseness = dict(self.table.columns), _STRIDE * (self.coarseness or 0.5)
+        if len(self.model.observables) == 1:
+            # Evenly spaced quantiles miss by a fraction of an error; random events by several.
+            x, coarseness = self.model.observables[0], _STRIDE * (self.coarseness or 1e-4)
+            if self.weighted:
+                order = np.argsort(columns[x])
+                columns = {key: column[order] for key, column in columns.items()}
+            else:
+                columns[x] = np.sort(columns[x])
+        count = int(self.rows) // _STRIDE
+        edges = np.linspace(0, self.rows, count + 1)
+        middles = ((edges[:-1] + edges[1:]) / 2).astype(np.intp)
+        chosen = {key: column[middles] for key, column in columns.items()}
+        if self.weighted:
+            chosen[WEIGHT] = np.add.reduceat(columns[WEIGHT], edges[:-1].astype(np.intp))
+        scale = 1.0 if self.weighted else self.events / count
+        table = Table.single(chosen, count)
+        return self.copy_with(table=table, scale=scale, coarseness=coarseness)
 
     def squared_weights(self) -> Self:
         columns = {**self.table.columns, WEIGHT: self.table.columns[WEIGHT] ** 2}
