@@ -12,6 +12,8 @@ from .backgrounds import (
 )
 from .counts import Binomial, Poisson
 from .decays import Decay, MixingDecay
+from .hypatia import Hypatia
+from .landau import Landau
 from .multivariate import MultivariateGaussian
 from .peaks import (
     BreitWigner,
@@ -47,7 +49,9 @@ __all__ = [
     "Exponential",
     "Gamma",
     "Gaussian",
+    "Hypatia",
     "JohnsonSU",
+    "Landau",
     "Laplace",
     "LogNormal",
     "MixingDecay",

@@ -10,7 +10,7 @@ from ...expression import ZERO, Symbol, integrate, lift, symbols
 from ...expression import Expression as E
 from ...expression.features import enclosure
 from ...expression.operations import detach, exp, join, log, log1p, polynomial, sqrt
-from ...expression.special import betaln
+from ...expression.special import betaln, exprel
 from ..regions import is_infinite
 from ..variables import Parameter
 
@@ -62,9 +62,34 @@ def beyond(start: E, near: E, far: E, area: Callable[[E, E], E]) -> E:
     return area(first, far) if is_infinite(far) else join(far > start, area(first, far), 0)
 
 
-def reach(curvature: E) -> E:
+def overlap(low: E, high: E, left: E, right: E) -> tuple[E, E]:
+    """The part of [low, high] in [left, right]; it is empty unless the first end is the lower."""
+
+    def larger(end: E, limit: E) -> E:
+        if is_infinite(end) or is_infinite(limit):
+            return limit if is_infinite(end) else end
+        return join(end >= limit, end, limit)
+
+    return larger(low, left), -larger(-high, -right)
+
+
+def power_tail_area(near: E, far: E, start: E, n: E, ratio: E) -> E:
+    """∫ (1 + ratio (u − start))^(−n) du over [near, far], beyond start; smooth at n = 1."""
+
+    def area(near: E, far: E) -> E:
+        first = log1p(ratio * (near - start)) if near is not start else lift(0)
+        height = exp((1 - n) * first) / ratio
+        if is_infinite(far):
+            return height * join(n > 1, 1 / (n - 1), math.nan)
+        span = log1p(ratio * (far - start)) - first
+        return height * span * exprel((1 - n) * span)
+
+    return beyond(start, near, far, area)
+
+
+def reach(curvature: E, drop: float = _DROP) -> E:
     """The d beyond which exp(−curvature · (d − 1 + exp(−d))) has died out."""
-    return _DROP / curvature + sqrt(2 * _DROP / curvature)
+    return drop / curvature + sqrt(2 * drop / curvature)
 
 
 def gamma_area(lower: E, upper: E, shape: E, rate: E) -> E:

@@ -10,10 +10,10 @@ import numpy as np
 from ...expression import Expression as E
 from ...expression import lift
 from ...expression.operations import arctan, exp, expm1, join, log, log1p
-from ...expression.special import exprel, gammaln, normal_probability, voigt_profile
+from ...expression.special import gammaln, normal_probability, voigt_profile
 from ..pdf import PDF
 from ..regions import is_infinite
-from .areas import ROOT_TWO_PI, beyond, is_known, standardised
+from .areas import ROOT_TWO_PI, beyond, is_known, overlap, power_tail_area, standardised
 
 
 class Gaussian(PDF):
@@ -46,33 +46,8 @@ def _log_tail(u: E, alpha: E, n: E, ratio: E) -> E:
     return -0.5 * alpha * alpha - n * log(1 + ratio * (u - alpha))
 
 
-def power_tail_area(near: E, far: E, start: E, n: E, ratio: E) -> E:
-    """∫ (1 + ratio (u − start))^(−n) du over [near, far], beyond start; smooth at n = 1."""
-
-    def area(near: E, far: E) -> E:
-        first = log1p(ratio * (near - start)) if near is not start else lift(0)
-        height = exp((1 - n) * first) / ratio
-        if is_infinite(far):
-            return height * join(n > 1, 1 / (n - 1), math.nan)
-        span = log1p(ratio * (far - start)) - first
-        return height * span * exprel((1 - n) * span)
-
-    return beyond(start, near, far, area)
-
-
 def _tail_area(near: E, far: E, alpha: E, n: E) -> E:
     return exp(-0.5 * alpha * alpha) * power_tail_area(near, far, alpha, n, alpha / n)
-
-
-def overlap(low: E, high: E, left: E, right: E) -> tuple[E, E]:
-    """The part of [low, high] in [left, right]; it is empty unless the first end is the lower."""
-
-    def larger(end: E, limit: E) -> E:
-        if is_infinite(end) or is_infinite(limit):
-            return limit if is_infinite(end) else end
-        return join(end >= limit, end, limit)
-
-    return larger(low, left), -larger(-high, -right)
 
 
 def _core_area(low: E, high: E, left: E, right: E) -> E:

@@ -17,11 +17,10 @@ from ..columns import Array, Columns
 from ..pdf import PDF, Resolved
 from ..regions import Box, Region, boxes, contains, integrate_box
 from ..variables import Variable
-from .areas import beta_probability, is_known, power, span
+from .areas import beta_probability, is_known, overlap, power, span
 from .backgrounds import listed
 from .counts import binomial_density, binomial_probability, countable, whole_if_known
 from .multivariate import normal_cubature, require_plain
-from .peaks import overlap
 from .positive import beta_density, off_the_poles
 
 #: How far a sum may be from its total: enough for data in single precision.
