@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..fitting.objective import Array
 from ..model.frozen import Parametrised, memoised
 from ..model.pdf import Resolved
 from ..model.variables import Parameter, Values, by_name, find, given_values, resolve
+from . import choices
 from .constraints import Constraint
 from .objective import TermsObjective, dense
 from .result import FitResult, FitWarning
@@ -86,7 +87,15 @@ class BaseLikelihood(Parametrised):
 
     def objective_with(self, values: Resolved) -> fitting.Objective:
         """The objective, with the fixed parameters at these values."""
-        return TermsObjective(self.terms, self.free_parameters, values)
+        kind = choices.ChoiceObjective if choices.envelopes_in(self.terms) else TermsObjective
+        return kind(self.terms, self.free_parameters, values)
+
+    def choosing(self, alternative: int) -> Self:
+        """A copy whose `Envelope`s stand for the PDFs of one of the objective's alternatives."""
+        if not choices.envelopes_in(self.terms):
+            return self
+        choice = choices.combinations(self.terms)[alternative]
+        return self.with_terms(choices.chosen_terms(self.terms, choice, keep=True))
 
     def index(self, parameter: Parameter | str) -> int:
         """The position of a free parameter, in `free_parameters` and in arrays."""
@@ -150,8 +159,19 @@ class BaseLikelihood(Parametrised):
 
     def toys(self, values: Values, count: int, rng: np.random.Generator) -> Self:
         """A batch of `count` toys as one likelihood, whose `objective` has that many datasets."""
+        return self._with_data(values, lambda term, at: term.toys(at, count, rng))
+
+    def _with_data(self, values: Values, make: Callable[[Term, Resolved], Term]) -> Self:
+        """Data made at `values`, where each `Envelope` takes the PDF that fits its own data best."""
         resolved = resolve(values, self.parameters)
-        return self.with_terms(term.toys(resolved, count, rng) for term in self.terms)
+        if not choices.envelopes_in(self.terms):
+            return self.with_terms(make(term, resolved) for term in self.terms)
+        objective, point = self._at(values)
+        assert isinstance(objective, choices.ChoiceObjective)
+        made = [
+            make(t, resolved) for t in choices.chosen_terms(self.terms, objective.best(point[0]))
+        ]
+        return self.with_terms(choices.with_own_models(made, self.terms))
 
     def dataset(self, index: int) -> Self:
         """One toy of a batch."""
@@ -163,8 +183,7 @@ class BaseLikelihood(Parametrised):
 
     def asimov(self, values: Values = None) -> Self:
         """The same model with the data that it expects at `values`, to which it fits exactly."""
-        resolved = resolve(values, self.parameters)
-        return self.with_terms(term.asimov(resolved) for term in self.terms)
+        return self._with_data(values, lambda term, at: term.asimov(at))
 
     # Fitting.
 

@@ -98,11 +98,9 @@ class BinnedTerm(RowsTerm):
         return self.model.remember("binned", lambda: prepare(self.formula(self.expectation())))
 
     def formula(self, expectation: Expression) -> Expression:
-        mean = stable(expectation)
-        observed = gammaln(COUNT + 1) - join(COUNT > 0, COUNT * stable_log(expectation), 0)
-        observed += join(mean >= 0, 0, math.inf)
         if self.model.yield_ is not None:
-            return row_sum(observed + mean + bend(mean, join(mean > 1e-150, 1 / mean, 0)))
+            return poisson_formula(expectation)
+        mean, observed = stable(expectation), _surprise(expectation)
         total, curvature = row_sum(COUNT), join(mean > 1e-150, COUNT / mean**2, 0)
         coefficient = total * log(row_sum(mean)) - gammaln(total + 1)
         return row_sum(observed + bend(mean, curvature)) + coefficient
@@ -176,6 +174,17 @@ class BinnedTerm(RowsTerm):
                 f"{self.counts[0, row]:g}. Merge bins, or leave that one out with `ranges`."
             )
         return None
+
+
+def _surprise(expectation: Expression) -> Expression:
+    """ln n! − n ln(expectation), or +inf if that is negative."""
+    observed = gammaln(COUNT + 1) - join(COUNT > 0, COUNT * stable_log(expectation), 0)
+    return observed + join(stable(expectation) >= 0, 0, math.inf)
+
+
+def poisson_formula(expectation: Expression) -> Expression:
+    mean = stable(expectation)
+    return row_sum(_surprise(expectation) + mean + bend(mean, join(mean > 1e-150, 1 / mean, 0)))
 
 
 def select_bins(

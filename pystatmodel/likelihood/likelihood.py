@@ -8,6 +8,7 @@ from typing import Any
 from ..model import PDF, Observable
 from ..model.histograms import is_histogram
 from ..model.regions import read_region
+from .barlow_beeston import with_template_factors
 from .base import BaseLikelihood, read_constraints
 from .binned import BinnedTerm
 from .constraints import Constraint
@@ -57,7 +58,7 @@ class Likelihood(BaseLikelihood):
             term = BinnedTerm(model, data, region)
         else:
             raise ValueError("A histogram carries its own weights; `weights` is for events.")
-        self.terms = (term, *read_constraints(constraints))
+        self.terms = (*with_template_factors(term), *read_constraints(constraints))
 
     @property
     def model(self) -> PDF:

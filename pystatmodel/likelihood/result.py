@@ -19,6 +19,7 @@ from ..fitting import Interval, Minimum
 from ..fitting.objective import Array
 from ..model.variables import Parameter, find, parameters_of
 from .by_name import ByName, Names
+from .choices import Choices, combinations, envelopes_in
 from .weights import corrected_covariance, profile_scales
 
 if TYPE_CHECKING:
@@ -69,6 +70,15 @@ class FitResult(Result):
     minimum: Minimum
     #: Each free parameter's one-sigma profile interval, if the fit was asked for them.
     minos: ByName[Interval] = dataclasses.field(default_factory=lambda: ByName({}))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "likelihood", self.likelihood.choosing(self.minimum.choice))
+
+    @property
+    def choices(self) -> Choices:
+        """The PDF that each `Envelope` chose. In `likelihood`, each stands for that one."""
+        terms = self.likelihood.terms
+        return Choices(envelopes_in(terms), combinations(terms)[self.minimum.choice])
 
     @classmethod
     def of(cls, likelihood: BaseLikelihood, minimum: Minimum, *, minos: bool) -> FitResult:
@@ -262,6 +272,7 @@ class FitResult(Result):
             rows.append([*row, "fixed" if p.fixed else "at bound" * (p in self.at_bound)])
         header = ["parameter", "value", "error", *["MINOS"] * bool(self.minos), ""]
         lines = [*self.likelihood.notes(), f"nll = {self.nll:.10g}"]
+        lines += [f"Envelope {key!r} chose {label!r}" for key, label in self.choices.items()]
         if self.valid:
             return Report("Valid fit", [self.status, *lines], [Table(header, rows)])
         return Report("INVALID fit", lines, [Table(header, rows)], warning=self.status)

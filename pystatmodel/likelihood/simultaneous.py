@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..model.frozen import memoised
 from .base import BaseLikelihood, read_constraints
 from .constraints import Constraint
+from .simulated_counts import with_distinct_factors
 from .term import Term
 
 _CHANNELS_LISTED = 12
@@ -54,7 +55,7 @@ class SimultaneousLikelihood(BaseLikelihood):
             return position
 
         self._channels: dict[Any, _Channel] = {}
-        for label, likelihood in labelled.items():
+        for label, likelihood in with_distinct_factors(labelled).items():
             if not isinstance(likelihood, BaseLikelihood):
                 raise TypeError(
                     f"Channel {label!r} must be a likelihood, not {likelihood!r}. "

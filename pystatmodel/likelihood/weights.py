@@ -19,6 +19,7 @@ def corrected_covariance(likelihood: BaseLikelihood, minimum: Minimum) -> Array:
 
     Weighted terms add Σ w² g gᵀ to C; the others, constraints among them, add their Hessian.
     """
+    likelihood = likelihood.choosing(minimum.choice)
     values, point = likelihood.values_at(minimum.point), minimum.point[None]
     free = likelihood.free_parameters
     squared = [term.squared_weights() for term in likelihood.terms if term.weighted]

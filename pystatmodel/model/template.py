@@ -120,6 +120,11 @@ class Template(PDF):
         heights = (self.histogram.counts / volumes)[bins]
         return element(np.pad(heights, 1), list(map(self._bin, range(len(bins)), bins)))
 
+    def lookup(self, table: Array) -> Expression:
+        """An entry of `table`, which has one for each bin in range: this bin's, or the nearest."""
+        places = list(map(self._bin, range(table.ndim), self.in_range))
+        return element(np.pad(table, 1, "edge"), places)
+
     def untruncated(self) -> Self:
         """A copy whose `shape` and `shape_integral` are the whole histogram's, beyond the ranges."""
         bins = tuple(slice(0, n) for n in self.histogram.counts.shape)

@@ -1,0 +1,244 @@
+"""Fits of templates whose bins are uncertain (Barlow and Beeston, CPC 77 (1993) 219).
+
+A factor multiplies each bin's expected count. Each cell in which the factors are constant is a
+job of its own, so the Hessian is sparse however many bins there are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from ..compiler import NO_DATA, Form, Table
+from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log, substitute
+from ..expression.operations import add_up, bend, join
+from ..model import PDF, positivity
+from ..model.columns import Array
+from ..model.frozen import Frozen, memoised
+from ..model.pdf import Resolved
+from ..model.regions import Region, boxes
+from ..model.variables import Parameter, by_name
+from .binned import COUNT, SCALE, BinnedTerm, poisson_formula
+from .rows import RowsTerm
+from .simulated_counts import Factors, SimulatedCounts, Stencil, Total
+from .template_cells import Cells, factors_of, scaled, split
+from .term import Job, Term, as_form
+from .unbinned import WEIGHT, UnbinnedTerm
+
+#: The most factors that one bin of the data may depend on.
+_MOST_FACTORS = 64
+
+
+def with_template_factors(term: RowsTerm) -> list[Term]:
+    """The term; if its model has uncertain templates, with their factors and what constrains them."""
+    groups = factors_of(term.model)
+    if not groups:
+        return [term]
+    if term.model.conditionals:
+        raise ValueError(
+            f"A Template cannot have an uncertainty in a model that is conditional on "
+            f"'{term.model.conditionals[0].name}'. Make a Product with a PDF for it."
+        )
+    if isinstance(term, BinnedTerm):
+        ends = [[term.table.columns[end] for end in side] for side in zip(*term.box.values())]  # type: ignore[index]  # noqa: B905
+        lower, upper = np.transpose(ends, (0, 2, 1))
+        size = float(term.observed.counts.sum())
+    else:
+        listed = [list(box.values()) for box in boxes(term.region, term.model.variables)]  # type: ignore[attr-defined]
+        (lower, upper), size = np.transpose(np.array(listed, float), (2, 0, 1)), term.events
+    plan = _Plan(term.model, groups, split(term.model.variables, lower, upper, groups), size)
+    uncertain = object.__new__(UncertainBins if isinstance(term, BinnedTerm) else UncertainEvents)
+    uncertain.__dict__.update(term.__getstate__(), plan=plan)
+    uncertain.jobs()  # raises if the factors cannot be applied
+    return [uncertain, *map(SimulatedCounts, [*groups, *plan.totals])]
+
+
+class _Plan(Frozen):
+    """The factors and the cells of a term, which its toys share."""
+
+    def __init__(self, model: PDF, groups: Sequence[Factors], cells: Cells, size: float) -> None:
+        self.groups, self.cells, self.size = tuple(groups), cells, size
+        self.totals = (Total(),) if model.yield_ is None else ()
+        middles = cells.middles(model.variables)
+        #: (cells, groups): which factors apply.
+        self.positions = np.column_stack([group.position(middles) for group in groups])
+
+    def factors(self, positions: Sequence[int]) -> list[Expression]:
+        return [group.factors[k] for group, k in zip(self.groups, positions, strict=True)]
+
+    def fillings(self, cell: int) -> list[Expression]:
+        ends = (*self.cells.lower[cell].tolist(), *self.cells.upper[cell].tolist())
+        return [*self.factors(self.positions[cell]), *map(lift, ends)]
+
+
+class _Uncertain(RowsTerm):
+    """What binned and unbinned terms with such factors share."""
+
+    plan: _Plan
+    region: Region
+
+    @property
+    @memoised
+    def parameters(self) -> tuple[Parameter, ...]:
+        groups = (*self.plan.groups, *self.plan.totals)
+        return by_name([*self.model.parameters, *(p for g in groups for p in g.parameters())])
+
+    def _remembered(self, make: Any) -> Any:
+        return self.plan.remember((make.__name__, self.model), make)
+
+    def _in_cell(self) -> tuple[PDF, list[Symbol], list[Symbol]]:
+        """The extended model within a cell, and the symbols for its factors and its ends."""
+        plan, model = self.plan, self.model
+        factors = [Symbol(f"factor {k}") for k in range(len(plan.groups))]
+        pairs = zip(plan.groups, factors, strict=True)
+        result = scaled(model, {key: factor for group, factor in pairs for key in group.identity})
+        for total in plan.totals:
+            size = total.factors[0] * plan.size / stable(model.region_probability(self.region))
+            result = result.copy_with(yield_=size)
+        return result, factors, [Symbol("end") for _ in 2 * model.variables]
+
+    def _expectation(self) -> tuple[Expression, list[Symbol]]:
+        """A cell's expected count, and the symbols that `_Plan.fillings` fills."""
+        model, factors, ends = self._remembered(self._in_cell)
+        count = len(model.variables)
+        box = {v: (ends[k], ends[count + k]) for k, v in enumerate(model.variables)}
+        return model.expected(box), [*factors, *ends]
+
+    def _constant(self, value: float) -> list[Job]:
+        """What separates a Poisson likelihood with a free total from a multinomial one."""
+        return [(as_form(lift(value)), NO_DATA)] if self.plan.totals else []
+
+
+class UncertainBins(_Uncertain, BinnedTerm):
+    """A histogram, with a job for each bin."""
+
+    def _forms(self) -> list[Form]:
+        (one, holes), plan, scale = self._remembered(self._expectation), self.plan, Symbol("scale")
+        stencils: dict[int, Stencil] = {}
+
+        def stencil(count: int) -> Stencil:
+            if count * len(plan.groups) > _MOST_FACTORS:
+                raise ValueError(
+                    f"A bin of the data covers {count} bins of an uncertain Template, which is "
+                    "too many. Give the templates the bins of the data."
+                )
+            copies = [{hole: Symbol(hole.name) for hole in holes} for _ in range(count)]
+            mean = add_up(substitute(one, copy) for copy in copies) * scale
+            return Stencil(poisson_formula(mean), [scale, *(s for c in copies for s in c.values())])
+
+        starts = np.searchsorted(plan.cells.owners, np.arange(self.counts.shape[1] + 1)).tolist()
+        forms = []
+        for first, last, factor in zip(starts, starts[1:], self.table.columns[SCALE], strict=False):
+            if last - first not in stencils:
+                stencils[last - first] = stencil(last - first)
+            fillings = [filling for cell in range(first, last) for filling in plan.fillings(cell)]
+            forms.append(stencils[last - first].filled([lift(factor), *fillings]))
+        return forms
+
+    @memoised
+    def jobs(self) -> Sequence[Job]:
+        offsets, counts = np.arange(self.datasets + 1), np.ascontiguousarray(self.counts.T)
+        tables = (Table({COUNT: column}, offsets) for column in counts)
+        n = float(self.counts[0].sum())
+        jobs = zip(self._remembered(self._forms), tables, strict=True)
+        return [*jobs, *self._constant(xlogy(n, n) - n - gammaln(n + 1))]
+
+    def expected_counts(self, values: Resolved) -> Array:
+        (one, holes), plan = self._remembered(self._expectation), self.plan
+        factors = [group.values(values)[k] for group, k in zip(plan.groups, plan.positions.T)]  # noqa: B905
+        columns = dict(
+            zip(holes, (*factors, *plan.cells.lower.T, *plan.cells.upper.T), strict=True)
+        )
+        means = np.bincount(plan.cells.owners, self.model.evaluate(stable(one), values, columns))
+        return np.maximum(means, 0) * self.table.columns[SCALE]
+
+
+class UncertainEvents(_Uncertain, UnbinnedTerm):
+    """Events, with a job for those that have the same factors, and one for each cell's total."""
+
+    def _cell_forms(self) -> list[Form]:
+        plan, (model, factors, ends) = self.plan, self._remembered(self._in_cell)
+        stencils: dict[Any, Stencil] = {}
+        forms = []
+        for fillings in map(plan.fillings, range(len(plan.positions))):
+            # An integral has to know its infinite ends when it is written down.
+            pairs = zip(ends, fillings[len(factors) :], strict=True)
+            own = tuple(end if math.isfinite(value.payload) else value for end, value in pairs)
+            if own not in stencils:
+                box = {v: own[k :: len(model.variables)] for k, v in enumerate(model.variables)}
+                mean = stable(model.expected(box))
+                stencils[own] = Stencil(join(mean >= 0, mean, math.inf), [*factors, *ends])
+            forms.append(stencils[own].filled(fillings))
+        return forms
+
+    def _event_stencil(self, weight: Expression) -> Stencil:
+        model, factors, _ = self._remembered(self._in_cell)
+        each = stable_log(model.expected({}))
+        term = bend(each, abs(weight)) - weight * each
+        return Stencil(row_sum(term if weight is ONE else join(abs(weight) > 0, term, 0)), factors)
+
+    @memoised
+    def jobs(self) -> Sequence[Job]:
+        plan, table = self.plan, self.table
+        weight = WEIGHT if WEIGHT in table.columns else ONE
+        stencil = plan.remember((weight, self.model), lambda: self._event_stencil(weight))
+        variables = {v: table.columns[v] for v in self.model.variables}
+        shape = [len(group.factors) for group in plan.groups]
+        kinds = np.ravel_multi_index([group.position(variables) for group in plan.groups], shape)
+        order = np.argsort(kinds, kind="stable")
+        kinds, starts = np.unique(kinds[order], return_index=True)
+        jobs = [(form, NO_DATA) for form in self._remembered(self._cell_forms)]
+        for kind, rows in zip(kinds, np.split(order, starts[1:]), strict=False):
+            columns = {key: column[rows] for key, column in table.columns.items()}
+            form = stencil.filled(plan.factors(np.unravel_index(kind, shape)))  # type: ignore[arg-type]
+            jobs.append((form, Table(columns, np.searchsorted(rows, table.offsets))))
+        return [*jobs, *self._constant(xlogy(self.events, plan.size) - self.events)]
+
+    def subsample(self) -> None:
+        return None
+
+    def _generator(self, values: Resolved, *, extended: bool) -> UnbinnedTerm:
+        """A plain term whose model has the factors at these values built in."""
+        self.model.check(values)
+        positivity.require_non_negative(self.model, values, {})
+        model, factors, _ = self._remembered(self._in_cell)
+        tables = (g.layout.lookup(g.values(values)[g.positions]) for g in self.plan.groups)
+        shape = substitute(model.expected({}), dict(zip(factors, tables, strict=True)))
+        adjusted = _Adjusted(self.model, shape)
+        if extended:
+            whole = adjusted.shape_integral({v: (v.lower, v.upper) for v in model.variables})
+            adjusted = adjusted.copy_with(yield_=stable(whole))
+        plain = object.__new__(UnbinnedTerm)
+        plain.__dict__.update(self.__getstate__(), model=adjusted)
+        return plain
+
+    def _with_data_of(self, plain: UnbinnedTerm) -> Self:
+        origin = plain.origin and (self.origin or self)
+        return self.copy_with(**plain.__getstate__() | {"model": self.model, "origin": origin})
+
+    def toys(self, values: Resolved, count: int, rng: np.random.Generator) -> Self:
+        plain = self._generator(values, extended=not self.plan.totals)
+        return self._with_data_of(plain.toys(values, count, rng))
+
+    def asimov(self, values: Resolved) -> Self:
+        return self._with_data_of(self._generator(values, extended=True).asimov(values))
+
+
+class _Adjusted(PDF):
+    """A model with some other shape."""
+
+    def __init__(self, nominal: PDF, shape: Expression) -> None:
+        self.nominal, self.variables, self.shape = nominal, nominal.variables, shape
+
+    def _validate(self) -> None:
+        """The values that count have been checked."""
+
+    def parts(self) -> Sequence[PDF]:
+        return (self.nominal,)
+
+    def may_be_negative(self) -> Sequence[PDF]:
+        return (self,) if self.nominal.may_be_negative() else ()
