@@ -76,7 +76,7 @@ class Term(Parametrised):
         return Smoothness.EXACT, ()
 
     def split(self, terms: Sequence[Term]) -> Sequence[Term]:
-        """Itself in pieces, such that what it shares with some of `terms` has its own `identity`."""
+        """Itself in pieces, so that what it shares with some of `terms` has its own `identity`."""
         return (self,)
 
     def subsample(self) -> Self | None:
