@@ -199,7 +199,7 @@ def voigt_profile(x: Operand, sigma: Operand, gamma: Operand) -> Expression:
     # Far from the core, a series in (σ / distance)², whose derivatives do not cancel.
     distance = x * x + gamma * gamma
     inverse = 1 / distance
-    q, c = sigma * sigma * inverse, x * x * inverse
+    q, c = sigma * sigma * inverse, 1 - gamma * gamma * inverse
     series = 1 + q * (4 * c - 1 + 3 * q * ((16 * c - 12) * c + 1))
     return join(distance > 4e4 * sigma * sigma, gamma / math.pi * inverse * series, core)
 

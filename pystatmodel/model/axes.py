@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import leggauss
 from ..compiler import compute
 from ..expression import Expression, Symbol, stable, substitute
 from ..expression.evaluation import refine
-from ..expression.features import EDGE, landmarks, steps
+from ..expression.features import EDGE, landmarks, moving_edges, steps
 from ..expression.loops import REACH, UNIT, centre_among
 from .columns import Array, Columns
 from .regions import Region, intervals_of
@@ -101,7 +101,8 @@ def resolving_axis(
         others += list(compute([crossing], {**known, EDGE: edges})[0])
     found = np.array([mark for mark in others if np.isfinite(mark)])
     coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
-    cells = []
+    moving = [edge for density in densities for edge in moving_edges(density, t)]
+    kinks, cells = np.ravel(compute(moving, known)), []
     for interval in intervals:
         low, high = coordinate.from_x(np.array(interval))
         start = np.concatenate([np.linspace(low, high, 9), coordinate.from_x(found)])
@@ -114,9 +115,16 @@ def resolving_axis(
                 return finite(at) * coordinate.slope(u)
 
             edges = np.union1d(edges, refine(in_coordinate, start)[0])
-        cells.append(edges)
+        cells.append(_graded(edges, coordinate.from_x(kinks)))
     left, right = (np.concatenate([e[part] for e in cells]) for part in (np.s_[:-1], np.s_[1:]))
     return Axis(left, right, coordinate)
+
+
+def _graded(edges: Array, kinks: Array) -> Array:
+    """Ever finer cells towards each kink: a fit to the points can only put it at one of them."""
+    kinks = kinks[(kinks > edges[0]) & (kinks < edges[-1])]
+    offsets = np.outer([-1, 1], np.diff(edges).max() * 0.25 ** np.arange(1, 9)).ravel()
+    return np.union1d(edges, np.clip(np.add.outer(kinks, offsets), edges[0], edges[-1]))
 
 
 def _marginal_density(pdf: PDF, variable: Variable) -> Expression:

@@ -33,11 +33,12 @@ def _tail(pdf: PDF, upper: bool, at: Array, values: Resolved, given: Columns) ->
         return pdf.evaluate(tail, values, {**given, _END: at})
 
     direct = side(upper)
-    if x in pdf.integers or math.isfinite(x.upper if upper else x.lower):
+    if x in pdf.integers or math.isfinite(x.upper - x.lower):
         return direct
-    # From very far beyond a peak, a quadrature out to the opposite infinity cannot see it.
-    beyond = (at < _centre(pdf, values, given)) == upper
-    if not (beyond & ~(direct > 1e-3)).any():
+    # From very far beyond a peak, a quadrature misses all or part of it.
+    centre = _centre(pdf, values, given)
+    beyond = (at < centre) == upper
+    if not (beyond & (~(direct > 1e-3) | (abs(at) > 1e6 * abs(centre)))).any():
         return direct
     opposite = side(not upper)
     return np.where(beyond & (opposite < 0.5), 1 - opposite, direct)
@@ -105,6 +106,7 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
             step = miss / pdf.evaluate(density, values, {**columns, _END: at})
             landing = space.from_x(at - step)
         useful = (landing >= low[rows]) & (landing <= high[rows]) & (abs(step) < previous[rows] / 2)
+        useful &= step != 0  # at a pole
         following = np.where(useful, at - step, space.to_x((low[rows] + high[rows]) / 2))
         collapsed = high[rows] - low[rows] <= 4e-16 * np.maximum(abs(low[rows]), abs(high[rows]))
         close = abs(miss) <= 1e-9 * targets[rows]

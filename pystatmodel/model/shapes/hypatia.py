@@ -104,7 +104,7 @@ class Hypatia(PDF):
         near = _Tail(*(join(z < 0, a, b) for a, b in zip(left, right, strict=True)))
         past = join(z < 0, -z, z) - near.start
         tail = near.height * exp(-near.n * log(1 + near.ratio * past))
-        return join(past > 0, tail, substitute(core, {_Z: z}))
+        return join((z < -left.start) | (z > right.start), tail, substitute(core, {_Z: z}))
 
     def conditions(self, lambda_: E, zeta: E, **others: E) -> dict[str, E]:
         return {"'lambda_' must be negative if 'zeta' is zero": (zeta > 0) | (lambda_ < 0)}

@@ -56,8 +56,9 @@ def _log_landau(z: E) -> E:
     panel = detach(floor(position))
     slow = polynomial(position - panel - 0.5, [take(row, panel) for row in _table()])
     # The fall is cut off where it is certain to give zero, so that its derivatives stay finite.
-    fall = exp(-1 - join(z > -200, z, -200))
-    left = 1 / (24 * fall) - 0.5 * (z + 1 + math.log(2 * math.pi))
+    limited = join(z > -200, z, -200)
+    fall = exp(-1 - limited)
+    left = 1 / (24 * fall) - 0.5 * (limited + 1 + math.log(2 * math.pi))
     return join(z > _FIRST, slow - 2 * logarithm, left) - fall
 
 

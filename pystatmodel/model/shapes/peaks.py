@@ -114,7 +114,8 @@ class DoubleCrystalBall(PDF):
             join(left, n_left, n_right),
         )
         ratio = alpha * join(left, 1 / n_left, 1 / n_right)
-        return exp(join(u > alpha, _log_tail(u, alpha, n, ratio), -0.5 * t**2))
+        in_tail = (t < -alpha_left) | (t > alpha_right)  # in a form that quadrature can solve for
+        return exp(join(in_tail, _log_tail(u, alpha, n, ratio), -0.5 * t**2))
 
     def area(
         self,

@@ -140,9 +140,9 @@ class Bukin(PDF):
         y, root = standardised(x, peak, _HALF_WIDTH * width), sqrt(1 + xi * xi)
         stretch = root / _arcsinh_ratio(xi)
         core = -math.log(2) * (stretch * y * logrel(2 * xi * root * y)) ** 2
-        # The half maxima are at y = xi / root ∓ 1; `past` is zero there, and −1 at the peak.
-        left = y < 0
-        past = y * join(left, 1 / (xi / root - 1), 1 / (xi / root + 1)) - 1
+        # The half maxima are at y = first and last; `past` is zero there, and −1 at the peak.
+        left, first, last = y < 0, xi / root - 1, xi / root + 1
+        past = y * join(left, 1 / first, 1 / last) - 1
         slope = 2 * math.log(2) / _arcsinh_ratio(xi) * join(left, root + xi, root - xi)
         tail = (join(left, rho_left, rho_right) * past - slope) * past - math.log(2)
-        return exp(join(past > 0, tail, core))
+        return exp(join((y < first) | (y > last), tail, core))
