@@ -6,6 +6,8 @@ job of its own, so the Hessian is sparse however many bins there are.
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -24,7 +26,7 @@ from ..model.regions import Region, boxes
 from ..model.variables import Parameter, by_name
 from .binned import COUNT, SCALE, BinnedTerm, poisson_formula
 from .rows import RowsTerm
-from .simulated_counts import Factors, SimulatedCounts, Stencil, Total
+from .simulated_counts import Factors, SimulatedCounts, Stencil, Total, one_row_tables
 from .template_cells import Cells, factors_of, scaled, split
 from .term import Job, Term, as_form
 from .unbinned import WEIGHT, UnbinnedTerm
@@ -117,32 +119,30 @@ class UncertainBins(_Uncertain, BinnedTerm):
     """A histogram, with a job for each bin."""
 
     def _forms(self) -> list[Form]:
-        (one, holes), plan, scale = self._remembered(self._expectation), self.plan, Symbol("scale")
-        stencils: dict[int, Stencil] = {}
+        (one, holes), plan = self._remembered(self._expectation), self.plan
 
+        @functools.cache
         def stencil(count: int) -> Stencil:
+            """For a bin of this many cells."""
             if count * len(plan.groups) > _MOST_FACTORS:
                 raise ValueError(
                     f"A bin of the data covers {count} bins of an uncertain Template, which is "
                     "too many. Give the templates the bins of the data."
                 )
             copies = [{hole: Symbol(hole.name) for hole in holes} for _ in range(count)]
-            mean = add_up(substitute(one, copy) for copy in copies) * scale
-            return Stencil(poisson_formula(mean), [scale, *(s for c in copies for s in c.values())])
+            mean = add_up(substitute(one, copy) for copy in copies) * SCALE
+            return Stencil(poisson_formula(mean), [s for copy in copies for s in copy.values()])
 
         starts = np.searchsorted(plan.cells.owners, np.arange(self.counts.shape[1] + 1)).tolist()
-        forms = []
-        for first, last, factor in zip(starts, starts[1:], self.table.columns[SCALE], strict=False):
-            if last - first not in stencils:
-                stencils[last - first] = stencil(last - first)
-            fillings = [filling for cell in range(first, last) for filling in plan.fillings(cell)]
-            forms.append(stencils[last - first].filled([lift(factor), *fillings]))
-        return forms
+        return [
+            stencil(last - first).filled([f for k in range(first, last) for f in plan.fillings(k)])
+            for first, last in itertools.pairwise(starts)
+        ]
 
     @memoised
     def jobs(self) -> Sequence[Job]:
-        offsets, counts = np.arange(self.datasets + 1), np.ascontiguousarray(self.counts.T)
-        tables = (Table({COUNT: column}, offsets) for column in counts)
+        scales = np.broadcast_to(self.table.columns[SCALE], self.counts.shape)
+        tables = one_row_tables({COUNT: self.counts.T, SCALE: scales.T.copy()})
         n = float(self.counts[0].sum())
         jobs = zip(self._remembered(self._forms), tables, strict=True)
         return [*jobs, *self._constant(xlogy(n, n) - n - gammaln(n + 1))]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..compiler import Form, Table, compute, form
-from ..expression import Expression, Symbol, lift, placeholder, row_sum, substitute
+from ..expression import Expression, Symbol, placeholder, row_sum, substitute
 from ..expression.operations import join, log
 from ..model import Parameter, Template
 from ..model.columns import Array
@@ -23,7 +23,7 @@ from .term import Job, Term
 if TYPE_CHECKING:
     from .base import BaseLikelihood
 
-_COUNT, _LOG_FACTORIAL = placeholder("simulated count"), placeholder("log factorial")
+_COUNT, _SIZE, _LOG_FACTORIAL = map(placeholder, ("simulated count", "size", "log factorial"))
 
 
 class Stencil:
@@ -52,6 +52,13 @@ class Stencil:
         for slot, hole in places:
             slots[slot] = fillings[hole]
         return Form(blank.structure, tuple(slots), blank.columns)
+
+
+def one_row_tables(columns: Mapping[Expression, Array]) -> list[Table]:
+    """A table for each job, from (jobs, datasets) arrays."""
+    arrays = [np.ascontiguousarray(column) for column in columns.values()]
+    offsets = np.arange(arrays[0].shape[1] + 1, dtype=np.int64)
+    return [Table(dict(zip(columns, row, strict=True)), offsets) for row in zip(*arrays, strict=True)]
 
 
 def _kind(filling: Expression) -> bool | Expression:
@@ -146,20 +153,16 @@ class SimulatedCounts(Term):
         return self.simulated.shape[1]
 
     def _forms(self) -> list[Form]:
-        factor, size = Symbol("factor"), Symbol("size")
-        surprise = _LOG_FACTORIAL - join(_COUNT > 0, _COUNT * log(factor * size), 0)
-        root = row_sum(surprise + factor * size + join(factor >= 0, 0, math.inf))
-        stencil, group = Stencil(root, [factor, size]), self.group
-        return [
-            stencil.filled([f, lift(n)]) for f, n in zip(group.factors, group.sizes, strict=True)
-        ]
+        factor = Symbol("factor")
+        surprise = _LOG_FACTORIAL - join(_COUNT > 0, _COUNT * log(factor * _SIZE), 0)
+        stencil = Stencil(row_sum(surprise + factor * _SIZE + join(factor >= 0, 0, math.inf)), [factor])
+        return [stencil.filled([one]) for one in self.group.factors]
 
     @memoised
     def jobs(self) -> Sequence[Job]:
-        offsets, counts = np.arange(self.datasets + 1), np.ascontiguousarray(self.simulated)
-        columns = zip(counts, gammaln(counts + 1), strict=True)
-        tables = (Table({_COUNT: n, _LOG_FACTORIAL: c}, offsets) for n, c in columns)
-        return list(zip(self.group.remember("forms", self._forms), tables, strict=True))
+        sizes = np.repeat(self.group.sizes[:, None], self.datasets, axis=1)
+        columns = {_COUNT: self.simulated, _SIZE: sizes, _LOG_FACTORIAL: gammaln(self.simulated + 1)}
+        return list(zip(self.group.remember("forms", self._forms), one_row_tables(columns), strict=True))
 
     def _means(self, values: Resolved) -> Array:
         return (self.group.values(values) * self.group.sizes)[:, None]
@@ -205,7 +208,7 @@ def with_distinct_factors(channels: Mapping[Any, Any]) -> dict[Any, Any]:
 
     def adjusted(label: Any, likelihood: BaseLikelihood) -> BaseLikelihood:
         changes = {}
-        for term in getattr(likelihood, "terms", ()):
+        for term in likelihood.terms:
             if isinstance(term, SimulatedCounts):
                 factors = term.group.factors
                 if term.identity not in known:

@@ -55,12 +55,13 @@ class SimultaneousLikelihood(BaseLikelihood):
             return position
 
         self._channels: dict[Any, _Channel] = {}
-        for label, likelihood in with_distinct_factors(labelled).items():
+        for label, likelihood in labelled.items():
             if not isinstance(likelihood, BaseLikelihood):
                 raise TypeError(
                     f"Channel {label!r} must be a likelihood, not {likelihood!r}. "
                     "Constraints go in `constraints=`."
                 )
+        labelled = with_distinct_factors(labelled)
         everything = [term for likelihood in labelled.values() for term in likelihood.terms]
         for label, likelihood in labelled.items():
             pieces = likelihood.split(everything)
