@@ -1,6 +1,7 @@
 """Fast likelihood fits, intervals, limits and posteriors for particle physics."""
 
-from . import formats, frequentist, likelihood, model
+from . import bayesian, formats, frequentist, likelihood, model
+from .bayesian import *  # noqa: F403
 from .fitting import Interval
 from .formats import *  # noqa: F403
 from .frequentist import *  # noqa: F403
@@ -13,4 +14,5 @@ __all__ = ["Interval"]
 __all__ += model.__all__
 __all__ += likelihood.__all__
 __all__ += frequentist.__all__
+__all__ += bayesian.__all__
 __all__ += formats.__all__

@@ -1,0 +1,84 @@
+"""Credible intervals from draws."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..fitting import Interval
+from ..fitting.objective import Array
+from ..model.variables import number, suggestion
+
+KINDS = ("central", "hdi", "upper", "lower")
+
+
+def credible_interval(
+    draws: Array, cl: float, kind: str, bounds: tuple[float, float], name: str
+) -> Interval:
+    if not 0 < number(cl, "The credibility") < 1:
+        raise ValueError(f"The credibility `cl` lies between 0 and 1, such as 0.95; got {cl}.")
+    if kind not in KINDS:
+        raise ValueError(f"There is no kind of interval {kind!r}. {suggestion(kind, KINDS)}")
+    ranked, (low, high) = np.sort(draws, axis=None), bounds
+    beyond = len(ranked) * (1 - cl)
+    if beyond < 1:
+        raise ValueError(
+            f"{len(ranked)} draws cannot place a {100 * cl:.8g}% interval, as none would lie "
+            f"outside it. Run for {math.ceil(100 / (1 - cl))} draws in all."
+        )
+    if kind == "hdi":
+        segments = _highest_density(ranked, cl, bounds)
+    elif kind == "central":
+        segments = [np.quantile(ranked, [(1 - cl) / 2, (1 + cl) / 2]).tolist()]
+    elif kind == "upper":
+        segments = [[low, float(np.quantile(ranked, cl))]]
+    else:
+        segments = [[float(np.quantile(ranked, 1 - cl)), high]]
+    return Interval(
+        segments,
+        lower_at_bound=segments[0][0] == low,
+        upper_at_bound=segments[-1][1] == high,
+        name=name,
+        cl=cl,
+    )
+
+
+def _highest_density(ranked: Array, cl: float, bounds: tuple[float, float]) -> list[list[float]]:
+    """The shortest interval, or several if together they are clearly shorter."""
+    count, inside = len(ranked), int(cl * len(ranked))
+    first = int(np.argmin(ranked[inside:] - ranked[: count - inside]))
+    spans = [[first, first + inside]]
+    several = _dense_spans(ranked, inside)
+    if len(several) > 1 and np.ptp(ranked[several], axis=1).sum() < 0.95 * np.ptp(ranked[spans]):
+        spans = several
+    segments = ranked[spans].tolist()
+    # No draw lands on a bound, but an interval that begins with the very first ones reaches it.
+    few, slack = math.sqrt(count) / 4, 0.03 * np.ptp(ranked[spans], axis=1).sum()
+    if spans[0][0] <= few and segments[0][0] - bounds[0] < slack:
+        segments[0][0] = bounds[0]
+    if spans[-1][1] >= count - 1 - few and bounds[1] - segments[-1][1] < slack:
+        segments[-1][1] = bounds[1]
+    return segments
+
+
+def _dense_spans(ranked: Array, inside: int) -> list[list[int]]:
+    """Runs of draws with close neighbours, split only where the density falls well below theirs."""
+    count = len(ranked)
+    reach, index = max(math.isqrt(count), 2), np.arange(count)
+    # The distance within which a draw has `reach` others, which suits narrow and wide modes alike.
+    distances = np.full(count, np.inf)
+    for left in np.unique(np.linspace(0, reach, 17).astype(int)):
+        low = np.clip(index - left, 0, max(count - 1 - reach, 0))
+        ends = ranked[low], ranked[np.minimum(low + reach, count - 1)]
+        distances = np.minimum(distances, np.maximum(ranked - ends[0], ends[1] - ranked))
+    limit = np.sort(distances)[inside]
+    chosen = np.flatnonzero(distances <= limit)
+    spans = [[int(chosen[0]), int(chosen[0])]]
+    for row in chosen[1:].tolist():
+        last = spans[-1][1]
+        expected = (row - last) * 2 * limit / reach
+        if ranked[row] - ranked[last] > max(1.4 * expected, limit):
+            spans.append([row, row])
+        spans[-1][1] = row
+    return [span for span in spans if span[1] > span[0]]

@@ -1,0 +1,144 @@
+"""From the unit cube to a prior's parameters, quickly enough for nested sampling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..expression import lift
+from ..expression.operations import add_up
+from ..fitting.objective import Array
+from ..model import PDF, Beta, Dirichlet, Formula, Gamma, Gaussian, LogNormal, MultivariateGaussian
+from ..model.pdf import Resolved
+from ..model.quantiles import invert
+from .coordinates import Coordinates
+
+
+class QuantileTable:
+    """A quantile function, interpolated between Gaussian scores and an unbounded coordinate."""
+
+    def __init__(self, levels: Array, positions: Array, coordinates: Coordinates) -> None:
+        from scipy.interpolate import PchipInterpolator
+
+        scores = special.ndtri(levels)
+        usable = np.isfinite(scores) & np.isfinite(positions)
+        scores, first = np.unique(scores[usable], return_index=True)
+        self._curve = PchipInterpolator(scores, positions[usable][first])
+        self._ends, self._coordinates = (scores[0], scores[-1]), coordinates
+
+    def __call__(self, levels: Array) -> Array:
+        scores = np.minimum(np.maximum(special.ndtri(levels), self._ends[0]), self._ends[1])
+        return self._coordinates.to_bounded(self._curve(scores))
+
+
+def constant_support(pdf: PDF) -> tuple[float, float]:
+    """An interval that holds the density whatever its parameters are."""
+    if type(pdf) is Dirichlet:
+        return 0.0, 1.0
+    if pdf.support is None or not pdf.has_shortcuts():
+        return -math.inf, math.inf
+    low, high = map(lift, pdf.support(**pdf.arguments))
+    return (
+        float(low) if low.op == "constant" else -math.inf,
+        float(high) if high.op == "constant" else math.inf,
+    )
+
+
+def _gaussian(levels: Array, low: Any, high: Any, mean: Any, sigma: Any) -> Array:
+    # In the lower tail and in logarithms, so that a range far out keeps its digits.
+    side = np.where(low > mean, -1.0, 1.0)
+    first, last = (special.log_ndtr(side * (end - mean) / sigma) for end in (low, high))
+    between = np.logaddexp(first + np.log1p(-levels), last + np.log(levels))
+    return mean + side * sigma * special.ndtri_exp(between)
+
+
+def _log_normal(levels: Array, low: Any, high: Any, mu: Any, sigma: Any) -> Array:
+    return np.exp(_gaussian(levels, np.log(max(low, 0.0)), np.log(high), mu, sigma))
+
+
+def _gamma(levels: Array, low: Any, high: Any, shape: Any, scale: Any) -> Array:
+    ends = max(low, 0.0) / scale, high / scale
+    below = special.gammainc(shape, ends[0]) * (1 - levels)
+    below += special.gammainc(shape, ends[1]) * levels
+    above = special.gammaincc(shape, ends[0]) * (1 - levels)
+    above += special.gammaincc(shape, ends[1]) * levels
+    inverses = special.gammaincinv(shape, below), special.gammainccinv(shape, above)
+    return scale * np.where(below < 0.5, *inverses)
+
+
+def _beta(levels: Array, low: Any, high: Any, a: Any, b: Any) -> Array:
+    first, last = special.betainc(a, b, max(low, 0.0)), special.betainc(a, b, min(high, 1.0))
+    found = special.betaincinv(a, b, first + (last - first) * levels)
+    return np.where(last - first > 1e-6, found, np.nan)
+
+
+_CLOSED_FORMS: dict[type, Any] = {
+    Gaussian: _gaussian,
+    LogNormal: _log_normal,
+    Gamma: _gamma,
+    Beta: _beta,
+}
+
+
+def conditional(pdf: PDF, levels: Array, values: Resolved, known: Mapping[Any, Array]) -> Array:
+    """The quantiles of a PDF of one parameter, for each row of the `known` ones."""
+    x = pdf.variables[0]
+    with np.errstate(all="ignore"):
+        if type(pdf) in _CLOSED_FORMS and pdf.has_shortcuts():
+            arguments = {
+                key: known[a] if a in known else pdf.evaluate(a, values, known if a.args else {})
+                for key, a in pdf.arguments.items()
+            }
+            found = _CLOSED_FORMS[type(pdf)](levels, x.lower, x.upper, **arguments)
+            if np.isfinite(found).all():
+                return np.clip(found, x.lower, x.upper)
+        return invert(pdf, levels, values, dict(known))
+
+
+def joint(pdf: PDF, levels: Array, values: Resolved, known: Mapping[Any, Array]) -> Array:
+    """Each variable in turn, given the earlier ones: Rosenblatt's transformation."""
+    if is_whole_simplex(pdf):
+        weights = [pdf.evaluate(a, values, known) for a in pdf.arguments["concentrations"]]
+        left, columns = 1.0, []
+        for k, level in enumerate(levels.T):
+            columns.append(left * special.betaincinv(weights[k], sum(weights[k + 1 :]), level))
+            left = left - columns[-1]
+        return np.column_stack(columns)
+    found = dict(known)
+    for level, link in zip(levels.T, pdf.remember("links", lambda: _links(pdf)), strict=True):
+        found[link.variables[0]] = conditional(link, level, values, found)
+    return np.column_stack([found[v] for v in pdf.variables])
+
+
+def is_whole_simplex(pdf: PDF) -> bool:
+    """Whether it is a Dirichlet distribution that no bound cuts into."""
+    return type(pdf) is Dirichlet and all(v.lower <= 0 and v.upper >= 1 for v in pdf.variables)
+
+
+def _links(pdf: PDF) -> Sequence[PDF]:
+    variables = pdf.variables
+    if len(variables) == 1:
+        return [pdf]
+    return _gaussian_links(pdf) or [
+        Formula(x, pdf.probability({v: (v.lower, v.upper) for v in variables[k + 1 :]}))
+        for k, x in enumerate(variables)
+    ]
+
+
+def _gaussian_links(pdf: PDF) -> Sequence[PDF]:
+    """Those of a fixed multivariate Gaussian whose bounds are too far out to matter."""
+    if type(pdf) is not MultivariateGaussian or set(pdf.parameters) != set(pdf.variables):
+        return []
+    means, covariance = (np.array(pdf.arguments[key], float) for key in ("means", "covariance"))
+    room = [min(m - x.lower, x.upper - m) for x, m in zip(pdf.variables, means, strict=True)]
+    if np.any(room < 7 * np.sqrt(np.diag(covariance))):
+        return []
+    whitening, links = np.linalg.inv(np.linalg.cholesky(covariance)), []
+    for k, (x, row) in enumerate(zip(pdf.variables, whitening, strict=True)):
+        pull = add_up(row[j] / row[k] * (pdf.variables[j] - means[j]) for j in range(k))
+        links.append(Gaussian(x, means[k] - pull, 1 / row[k]))
+    return links
