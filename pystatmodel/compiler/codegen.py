@@ -1,7 +1,8 @@
 """Graph to IR. Each loop becomes a function, and holds only the nodes that change within it.
 
 Values pass between functions through the frame, an array of doubles that begins with the slots.
-Every loop has the signature (frame, columns, count, sums); `count` is a multiple of its width.
+Every loop has the signature (frame, columns, count, sums); it runs over whole vectors, so the
+columns must reach the next multiple of its width.
 """
 
 from __future__ import annotations
@@ -17,9 +18,8 @@ from .ir import DOUBLE, INT, POINTER, Function, Module, Value, vector
 from .machine import Target
 
 _LOOP_SIGNATURE = [POINTER, POINTER, INT, POINTER]
-#: Past this many products of two values, their sums go through a table instead of being unrolled.
-_UNROLLED_PRODUCTS = 100
-_BLOCK = 128
+#: Rows whose slopes are gathered for one matrix product.
+_BLOCK = 256
 
 
 class Generator:
@@ -157,7 +157,7 @@ class Scope:
                 function.call(to_powers, "void", table, count // POINTS)
                 self.values[member] = self._address(table)
             return
-        loop.add_up(weighted=True)
+        loop.add_up(loop.bodies, weighted=True)
         columns[1] = weights
         lanes = self.frame.offset(self.generator.allocate(len(members) * loop.width))
         first = self.generator.allocate(len(members))
@@ -214,60 +214,49 @@ class Loop(Scope):
             for k, body in enumerate(self.bodies):
                 self._at(len(self.columns) + k, row)[0] = as_number(self.value(body))
 
-    def add_up(self, weighted: bool) -> None:
-        """Add each body to its vector of sums; weights follow the columns read."""
-        function, count, sums = self.function, self.function.args[2], self.function.args[3]
-        sums = sums.to(self.type)
-        products = {
-            k: body.args if body.op == "multiply" else body.args * 2
-            for k, body in enumerate(self.bodies)
-            if body.op in ("multiply", "square")
-        }
-        if weighted or len(products) <= _UNROLLED_PRODUCTS:
-            products = {}
+    def add_up(
+        self,
+        terms: Sequence[Expression],
+        *,
+        weighted: bool = False,
+        grams: Sequence[Sequence[Expression]] = (),
+    ) -> None:
+        """Add each term to its vector of sums; weights follow the columns read.
+
+        For each (weight, *slopes) in `grams`, Σ weight · s sᵀ is added to a matrix after those.
+        """
+        function, count = self.function, self.function.args[2]
+        sums = function.args[3].to(self.type)
         logs = {
             k: instructions.LogarithmSum(function, self.width)
-            for k, body in enumerate(self.bodies)
-            if body.op == "log" and self.width > 1 and not weighted
+            for k, term in enumerate(terms)
+            if term.op == "log" and self.width > 1 and not weighted
         }
-        factors = {f: None for pair in products.values() for f in pair}
-        stride = _BLOCK // self.width
-        buffer = self.frame.offset(self.generator.allocate(len(factors) * _BLOCK)).to(self.type)
-        step = _BLOCK if products else 2**62
+        buffers = [self.generator.allocate(2 * len(gram) * _BLOCK) for gram in grams]
+        step = _BLOCK if grams else 2**62
         with function.loop(0, count, step) as first:
             last = (first + step).at_most(count)
             with function.loop(first, last, self.width) as row:
                 self._read_row(row)
                 weight = self._at(len(self.columns), row)[0] if weighted else None
-                for k, body in enumerate(self.bodies):
-                    if k not in products and k not in logs:
-                        term = as_number(self.value(body))
-                        sums[k] = sums[k] + (term if weight is None else term * weight)
-                here = buffer.offset((row - first) // self.width) if products else buffer
-                for k, factor in enumerate(factors):
-                    here[k * stride] = as_number(self.value(factor))
+                for k, term in enumerate(terms):
+                    if k not in logs:
+                        value = as_number(self.value(term))
+                        sums[k] = sums[k] + (value if weight is None else value * weight)
+                for buffer, (factor, *slopes) in zip(buffers, grams, strict=True):
+                    here = self.frame.offset(row - first + buffer)
+                    for k, slope in enumerate(slopes):
+                        value = as_number(self.value(slope))
+                        here.offset(k * _BLOCK).to(self.type)[0] = value
+                        value = value * as_number(self.value(factor))
+                        here.offset((k + len(slopes)) * _BLOCK).to(self.type)[0] = value
                 for k, total in logs.items():
-                    total.add(as_number(self.value(self.bodies[k].args[0])), sums.offset(k))
-            if products:
-                place = {factor: k * stride for k, factor in enumerate(factors)}
-                table = [x for k, (a, b) in products.items() for x in (k, place[a], place[b])]
-                self._add_products(table, buffer, (last - first) // self.width, sums)
+                    total.add(as_number(self.value(terms[k].args[0])), sums.offset(k))
+            matrix = sums.offset(len(terms)).to(DOUBLE)
+            for buffer, gram in zip(buffers, grams, strict=True):
+                size = len(gram) - 1
+                left, right = (self.frame.offset(buffer + k * size * _BLOCK) for k in (0, 1))
+                instructions.add_inner_products(matrix, left, right, size, last - first, _BLOCK)
+                matrix = matrix.offset(size * size)
         for k, total in logs.items():
             sums[k] = sums[k] + total.result()
-
-    def _add_products(self, table: list[int], buffer: Value, count: Value, sums: Value) -> None:
-        function = self.function
-        entries, total = self.generator.module.data(function, INT, table), function.local(self.type)
-        with function.loop(0, len(table), 3) as entry:
-            target = sums.offset(entries[entry])
-            left, right = buffer.offset(entries[entry + 1]), buffer.offset(entries[entry + 2])
-            with function.when(count.equals(_BLOCK // self.width)):
-                chains = [left[j] * right[j] for j in range(4)]
-                for j in range(4, _BLOCK // self.width):
-                    chains[j % 4] = chains[j % 4] + left[j] * right[j]
-                total[0] = (chains[0] + chains[1]) + (chains[2] + chains[3])
-            with function.when(count < _BLOCK // self.width):
-                total[0] = 0.0
-                with function.loop(0, count) as row:
-                    total[0] = total[0] + left[row] * right[row]
-            target[0] = target[0] + total[0]

@@ -20,6 +20,8 @@ class Header(NamedTuple):
     after: Any
     frame_size: Any
     width: Any
+    #: The sums that have a lane for each row of a vector come first; then any others.
+    laned_count: Any
     sum_count: Any
     sums_at: Any
     results_at: Any
@@ -53,7 +55,8 @@ def _define_chunk(module: Module) -> Function:
     f = Function(module, "chunk", [POINTER, POINTER, POINTER, INT, INT, INT, POINTER])
     h, (_, frame, table, dataset_start, first, count, sums) = _read_header(f), f.args
     table, lanes = table.to(INT), frame.offset(h.frame_size)
-    padded = lanes.offset(h.sum_count * h.width)
+    plain, plain_count = lanes.offset(h.laned_count * h.width), h.sum_count - h.laned_count
+    padded = plain.offset(plain_count)
     columns = padded.offset(h.column_count * h.width).to(POINTER)
     whole = count - count % h.width
     f.clear(sums, h.sum_count)
@@ -67,10 +70,12 @@ def _define_chunk(module: Module) -> Function:
                 columns[c] = rest.select(padded.offset(c * h.width), source)
                 with f.loop(0, is_rest * h.width) as lane:
                     padded[c * h.width + lane] = source[whole + (lane < rows).select(lane, 0)]
-            f.clear(lanes, h.sum_count * h.width)
-            f.call(_address(h.rows), "void", frame, columns, rows.at_least(h.width), lanes)
-            with f.loop(0, rows.at_most(h.width)) as lane, f.loop(0, h.sum_count) as k:
+            f.clear(lanes, h.laned_count * h.width + plain_count)
+            f.call(_address(h.rows), "void", frame, columns, rows, lanes)
+            with f.loop(0, rows.at_most(h.width)) as lane, f.loop(0, h.laned_count) as k:
                 sums[k] = sums[k] + lanes[k * h.width + lane]
+            with f.loop(0, plain_count) as k:
+                sums[k + h.laned_count] = sums[k + h.laned_count] + plain[k]
     return f
 
 

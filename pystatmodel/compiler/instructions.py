@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..expression.graph import OPERATIONS
 from ..expression.loops import POINTS
 from .ir import BOOL, DOUBLE, INT, POINTER, Function, Value, vector
-from .machine import special_function
+from .machine import blas_function, special_function
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Adding this to a double leaves its nearest integer in the low bits.
@@ -105,6 +106,24 @@ class LogarithmSum:
     def result(self) -> Value:
         exponent = self.exponent[0].cast("trunc", "i32").cast("sitofp", DOUBLE)
         return exponent * math.log(2) + log(self.mantissa[0])
+
+
+def add_inner_products(
+    matrix: Value, left: Value, right: Value, size: int, length: Value, stride: int
+) -> None:
+    """matrix[i, j] += left[i] · right[j], for `size` vectors of each, by BLAS."""
+    function = matrix.function
+
+    def by_reference(value: Any, kind: str) -> Value:
+        cell = function.local(kind)
+        cell[0] = value
+        return cell
+
+    transposed, plain = (by_reference(ord(letter), "i8") for letter in "TN")
+    n, k, lead = (by_reference(v, "i32") for v in (size, length.cast("trunc", "i32"), stride))
+    one = by_reference(1.0, DOUBLE)
+    arguments = transposed, plain, n, n, k, one, left, lead, right, lead, one, matrix, n
+    function.call(function.pointer(blas_function("dgemm")), "void", *arguments)
 
 
 def as_number(value: Value) -> Value:

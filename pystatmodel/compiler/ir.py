@@ -164,7 +164,7 @@ class Function:
     def local(self, kind: str, count: int = 1) -> Value:
         """Memory on the stack."""
         with self.at_entry():
-            return self.emit(POINTER, f"alloca {kind}, i64 {count}").to(kind)
+            return self.emit(POINTER, f"alloca {kind}, i64 {count}, align 8").to(kind)
 
     @contextmanager
     def at_entry(self) -> Iterator[None]:

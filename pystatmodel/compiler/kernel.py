@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..expression import Expression, Order, Symbol, derivatives, lift, ordered
+from ..expression import Expression, Order, Symbol, lift, ordered
+from ..expression.derivatives import Gram, derivatives_with_grams
 from ..expression.graph import node
 from .codegen import Generator, Loop, Scope, outside
 from .instructions import as_number
@@ -97,9 +98,10 @@ class SumKernel(NamedTuple):
     """One formula that may hold sums over rows, with its derivatives."""
 
     code: MachineCode
-    #: before, rows and after; frame size, width, sum count, and where sums and results lie.
+    #: The first fields of `driver.Header`.
     header: tuple[int, ...]
-    #: For each result, the slots it is a derivative in; −1 for none.
+    #: For each entry, which result it is, and the slots it is a derivative in; −1 for none.
+    sources: NDArray[np.int64]
     first: NDArray[np.int64]
     second: NDArray[np.int64]
 
@@ -107,12 +109,14 @@ class SumKernel(NamedTuple):
 @lru_cache(_KERNELS_KEPT)
 def sum_kernel(structure: Structure, order: Order | Literal["value"], target: Target) -> SumKernel:
     (root,), slots, inputs, columns = structure.rebuild()
-    results, index = {(-1, -1): root}, {slot: k for k, slot in enumerate(slots)}
+    index: dict[Expression, int] = {slot: k for k, slot in enumerate(slots)}
+    results, grams = {(-1, -1): root}, list[Gram]()
     if order != "value":
-        first, second = derivatives(root, inputs, order)
-        results |= {(index[a], -1): value for a, value in first.items()}  # type: ignore[index]
-        results |= {(index[a], index[b]): v for (a, b), v in second.items()}  # type: ignore[index]
-    outputs = lower(list(results.values()))
+        (first, second), grams = derivatives_with_grams(root, inputs, order)
+        results |= {(index[a], -1): value for a, value in first.items()}
+        results |= {(index[a], index[b]): value for (a, b), value in second.items()}
+    outputs = lower([*results.values(), *(gram.scale for gram in grams)])
+    factors = [lower([gram.weight, *gram.slopes.values()]) for gram in grams]
 
     late: dict[Expression, None] = {}
     for n in ordered(outputs):
@@ -120,21 +124,32 @@ def sum_kernel(structure: Structure, order: Order | Literal["value"], target: Ta
             late[n] = None
     sums = [n for n in late if n.op == "row_sum"]
     generator = Generator(slots, target)
-    rows = _row_loop(
-        generator, columns, [n.args[0] for n in sums], outside(outputs, late.__contains__)
-    )
-    rows.add_up(weighted=False)
+    bodies = [*(n.args[0] for n in sums), *(f for listed in factors for f in listed)]
+    rows = _row_loop(generator, columns, bodies, outside(outputs, late.__contains__))
+    rows.add_up(bodies[: len(sums)], grams=factors)
+
     after = Scope(generator, "after", [POINTER], late.__contains__, generator.before, hot=False)
-    sums_at, results_at = generator.allocate(len(sums)), generator.allocate(len(outputs))
+    cells = sum(len(gram.slopes) ** 2 for gram in grams)
+    sums_at = generator.allocate(len(sums) + cells)
+    results_at = generator.allocate(len(results) + cells)
     after.places = {n: sums_at + k for k, n in enumerate(sums)}
     after.compute(outputs)
-    for k, output in enumerate(outputs):
+    for k, output in enumerate(outputs[: len(results)]):
         after.frame[results_at + k] = as_number(after.value(output))
+    entries = [np.array([(k, *pair) for k, pair in enumerate(results)], dtype=np.int64).T]
+    source, result = sums_at + len(sums), len(results)
+    for gram, scale in zip(grams, outputs[len(results) :], strict=True):
+        size, factor = len(gram.slopes), as_number(after.value(scale))
+        with after.function.loop(0, size * size) as cell:
+            after.frame[cell + (results_at + result)] = after.frame[cell + source] * factor
+        (i, j), places = np.triu_indices(size), np.array([index[a] for a in gram.slopes])
+        entries.append(np.array([result + i * size + j, places[i], places[j]]))
+        source, result = source + size * size, result + size * size
 
     code = MachineCode(generator.module, target)
     addresses = [code.address(s.function.name) for s in (generator.before, rows, after)]
-    header = (*addresses, generator.frame_size, rows.width, len(sums), sums_at, results_at)
-    return SumKernel(code, header, *np.array(list(results), dtype=np.int64).T)
+    sizes = generator.frame_size, rows.width, len(sums), len(sums) + cells
+    return SumKernel(code, (*addresses, *sizes, sums_at, results_at), *np.hstack(entries))
 
 
 def _row_loop(

@@ -68,20 +68,31 @@ class MachineCode:
         return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(self.address(name))
 
 
+_signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
 @cache
 def special_function(name: str) -> int:
     """The address of SciPy's C function of this name for doubles; its last argument is an int."""
     from scipy.special import cython_special
 
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
     for key, capsule in cython_special.__pyx_capi__.items():
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", key):
-            signature = signature_of(capsule)
+            signature = _signature_of(capsule)
             if re.fullmatch(rb"double \((double, )+int \w+\)", signature):
-                return int(address_of(capsule, signature))
+                return int(_address_of(capsule, signature))
     raise LookupError(f"scipy.special.cython_special has no function '{name}' of doubles.")
+
+
+@cache
+def blas_function(name: str) -> int:
+    """The address of a routine of SciPy's BLAS, whose integers have 32 bits."""
+    from scipy.linalg import cython_blas
+
+    capsule = cython_blas.__pyx_capi__[name]
+    return int(_address_of(capsule, _signature_of(capsule)))

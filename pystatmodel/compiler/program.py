@@ -98,7 +98,7 @@ class _Layout:
             first = np.concatenate([kernel.first, kernel.second[mirrored]])
             second = np.concatenate([kernel.second, kernel.first[mirrored]])
             inputs = np.column_stack([group.inputs, np.full(len(group.inputs), -1)])
-            self.sources.append(np.concatenate([np.arange(len(kernel.first)), mirrored]))
+            self.sources.append(np.concatenate([kernel.sources, kernel.sources[mirrored]]))
             self.targets.append(1 + inputs[:, first] + n * (1 + inputs[:, second]))
         self.size = {"value": 1, "gradient": 1 + n}.get(level, 1 + n + n * n)
         if program.sparse and self.size > 1 + n:

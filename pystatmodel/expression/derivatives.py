@@ -33,6 +33,7 @@ Entry = tuple[Expression, Expression, Expression]
 Local = tuple[list[Pair], list[Entry]]
 _LOOPS = ("sum", "row_sum", "interpolate")
 _TWO = lift(2)
+_WIDEST_WRITTEN_OUT = 20
 
 
 class Derivatives(NamedTuple):
@@ -40,6 +41,22 @@ class Derivatives(NamedTuple):
 
     first: dict[Expression, Expression]
     second: dict[Pair, Expression]
+
+
+class Gram(NamedTuple):
+    """A part of a Hessian that is too large to write out: scale · Σ_rows weight · s sᵀ."""
+
+    scale: Expression
+    weight: Expression
+    slopes: dict[Expression, Expression]
+
+
+def derivatives_with_grams(
+    root: Expression, inputs: Sequence[Expression], order: Order
+) -> tuple[Derivatives, list[Gram]]:
+    """As `derivatives`, but wide outer products are left out of the second, and listed."""
+    sweep = _Sweep(root, inputs, order, keep_grams=True)
+    return sweep.run(ONE), sweep.grams
 
 
 def derivatives(root: Expression, inputs: Sequence[Expression], order: Order) -> Derivatives:
@@ -90,8 +107,10 @@ class _Sweep:
         inputs: Sequence[Expression],
         order: Order,
         outside: Sequence[Expression] = (),
+        keep_grams: bool = False,
     ) -> None:
-        self.root, self.order = root, order
+        self.root, self.order, self.keep_grams = root, order, keep_grams
+        self.grams: list[Gram] = []
         self.inputs = {variable: k for k, variable in enumerate(inputs)}
         #: For each node that depends on an input, a bit for each input that it depends on.
         self.reach: dict[Expression, int] = {}
@@ -115,7 +134,9 @@ class _Sweep:
             if n not in self.reach or n in self.inputs or n not in live:
                 continue
             adjoint, row = adjoints.pop(n, ZERO), self.weights.pop(n, {})
+            known = len(self.grams)
             first, second = self._local(n, linear=not row)
+            self.grams[known:] = [_weighted(g, n, adjoint, live[n]) for g in self.grams[known:]]
             if live[n] is not ONE:
                 first = [(a, _guard(live[n], slope)) for a, slope in first]
                 second = [(a, b, _guard(live[n], value)) for a, b, value in second]
@@ -177,13 +198,36 @@ class _Sweep:
             if self.order != "outer":
                 return [], []
             score = _Sweep(n.args[0], inputs, "gradient", list(self.whole)).run(ONE).first
-            return [], _outer(n.args[1], score)
+            return [], self._outer(n, n.args[1], score)
         if n.op == "log" and linear and n.varying and self.reach[n].bit_count() > 2:
             # ∇² ln f = ∇²f / f − ∇ln f ∇ln fᵀ: the first part is sparse, the second a product.
             inner = _Sweep(n.args[0], inputs, self.order, list(self.whole)).run(1 / n.args[0])
             first, second = _listed(inner)
-            return first, second + (_outer(-ONE, inner.first) if self.order == "hessian" else [])
+            if self.order == "hessian":
+                second += self._outer(n, -ONE, inner.first)
+            return first, second
         return self._elementary(n)
+
+    def _outer(
+        self, n: Expression, weight: Expression, slopes: dict[Expression, Expression]
+    ) -> list[Entry]:
+        if self.keep_grams and n.varying and len(slopes) > _WIDEST_WRITTEN_OUT:
+            self.grams.append(Gram(ONE, weight, slopes))
+            return []
+        items = list(slopes.items())
+        return [
+            (a, b, times(times(weight, slope), other))
+            for i, (a, slope) in enumerate(items)
+            for b, other in items[i:]
+        ]
+
+    def _in_inputs(self, gram: Gram) -> Gram:
+        """The chain rule, from a loop's variables to this sweep's inputs."""
+        slopes: dict[Expression, Expression] = {}
+        for variable, slope in gram.slopes.items():
+            for a, factor in derivatives(variable, list(self.inputs), "gradient").first.items():
+                slopes[a] = slopes.get(a, ZERO) + times(factor, slope)
+        return gram._replace(slopes=slopes)
 
     def _elementary(self, n: Expression) -> Local:
         rule = OPERATIONS[n.op].partials
@@ -221,7 +265,10 @@ class _Sweep:
         meaning = {v: v for v in variables}
         if n.op == "interpolate" and n.args[3] in self.reach:
             meaning[n.args[0]] = n.args[3]
-        inner = _Sweep(body, list(meaning), self.order, outside).run(ONE)
+        keep_grams = self.keep_grams and n.op == "row_sum"
+        sweep = _Sweep(body, list(meaning), self.order, outside, keep_grams)
+        inner = sweep.run(ONE)
+        self.grams += map(self._in_inputs, sweep.grams)
 
         def loop(term: Expression) -> Expression:
             fixed, rest = factor_out(term)
@@ -274,10 +321,9 @@ def _listed(found: Derivatives) -> Local:
     return list(found.first.items()), [(a, b, value) for (a, b), value in found.second.items()]
 
 
-def _outer(weight: Expression, slopes: dict[Expression, Expression]) -> list[Entry]:
-    items = list(slopes.items())
-    return [
-        (a, b, times(times(weight, slope), other))
-        for i, (a, slope) in enumerate(items)
-        for b, other in items[i:]
-    ]
+def _weighted(gram: Gram, n: Expression, adjoint: Expression, live: Expression) -> Gram:
+    """The outer product as the root sees it, given the adjoint of the node that it comes from."""
+    if not n.varying:
+        return gram._replace(scale=gram.scale * adjoint)
+    slopes = {a: _guard(live, slope) for a, slope in gram.slopes.items()}
+    return Gram(gram.scale, times(adjoint, _guard(live, gram.weight)), slopes)

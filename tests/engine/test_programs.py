@@ -85,7 +85,16 @@ def test_many_parameters_in_one_sum():
     parts = (n * np.exp(-((X - m) ** 2)) for n, m in zip(inputs[::2], inputs[1::2], strict=True))
     rng = np.random.default_rng(2)
     root = row_sum(np.log(add_up(parts)))
-    check_against_numpy(root, rng.uniform(0, 3, 301), inputs, rng.uniform(0.5, 3, (1, 24)))
+    x, point = rng.uniform(0, 3, 301), rng.uniform(0.5, 3, (1, 24))
+    check_against_numpy(root, x, inputs, point)
+    each = root.args[0]
+    masked = row_sum(np.where(X > 1, X * np.log((X - 1) * each.args[0] / inputs[1]), inputs[0]))
+    check_against_numpy(np.sin(masked / 500), x, inputs, point)
+    outer = bind([row_sum(bend(each, X))], [single(x[:3])], inputs)("outer", point)[0, 25:]
+    scores = np.array(
+        [bind([root], [single([v])], inputs)("gradient", point)[0, 1:] for v in x[:3]]
+    )
+    np.testing.assert_allclose(outer.reshape(24, 24), (scores.T * x[:3]) @ scores, rtol=1e-10)
 
 
 def test_outer_product_of_scores():
