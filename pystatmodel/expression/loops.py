@@ -51,6 +51,8 @@ NUDGE_WIDTH, NUDGE_POSITION = 1e-14, 1e-15
 FINEST = 1e-12
 # An infinite range is mapped by x = centre + UNIT · sinh(v), which treats every scale alike.
 UNIT, REACH = 1e-25, 288.0
+#: A tamed integrand is flattened below exp(−DEEP), and cut off far above its values at the breaks.
+DEEP, _HEADROOM = 1e6, 200.0
 
 
 class Rule(NamedTuple):
@@ -126,13 +128,14 @@ def integrate(
     lower: Operand,
     upper: Operand,
     breaks: Sequence[Any] = (),
-    headroom: float | None = None,
+    *,
+    tamed: bool = False,
 ) -> Expression:
     """∫ body d symbol, by adaptive quadrature, as exp(shift) · rest so that it cannot underflow.
 
     The limits may be expressions; an infinite one must be a number. `breaks` are further points
-    where the integrand changes quickly. A divergent integral is NaN. With `headroom`,
-    the integrand is cut off that many e-folds above its values at the breaks, and cannot overflow.
+    where the integrand changes quickly. A divergent integral is NaN. One that is `tamed`
+    gives up accuracy far out in a tail, so that it neither overflows nor chases rounding there.
     """
     t = Symbol("t", column=True)
     body, lower, upper = substitute(lift(body), {symbol: t}), lift(lower), lift(upper)
@@ -144,8 +147,9 @@ def integrate(
     fixed, factor = factor_out(factor)
     shift = _highest(exponent, t, lower, upper, points)
     exponent -= shift
-    if headroom is not None:
-        exponent = join(exponent > headroom, headroom, exponent)
+    if tamed:
+        exponent *= 1 / (1 + join(shift < 0, shift / DEEP, 0) ** 4)
+        exponent = join(exponent > _HEADROOM, _HEADROOM, exponent)
     body = times(factor, exp(exponent))
 
     # Cutting at edges that move with a parameter puts their motion into the derivatives.

@@ -21,6 +21,7 @@ from ..expression import (
     tabulate,
 )
 from ..expression.features import MAX_LANDMARKS, landmarks
+from ..expression.loops import DEEP
 from ..expression.operations import (
     add_up,
     arcsinh,
@@ -47,7 +48,8 @@ _REACH = 24.0
 _DIVERGENT = 1e-6
 #: Where the density underflows, its table holds this, so that it has a logarithm.
 _TINY = 1e-140
-_HEADROOM = 200.0
+#: A table holds arcsinh(ln f / this), which is linear where it matters and mild in far tails.
+_LINEAR = 1000.0
 #: Expressions larger than this are not searched for their peak.
 _SIMPLE = 150
 
@@ -108,8 +110,7 @@ class Convolution(PDF):
         x = self.variables[0]
         if not self.is_tabulated():
             return self._marked(self._direct())
-        logarithm = _logarithm(self._direct())
-        return self._marked(exp(tabulate(logarithm, x, x.lower, x.upper, self._landmarks())))
+        return self._marked(_tabulated(self._direct(), x, x.lower, x.upper, self._landmarks()))
 
     def shape_integral(self, box: Box) -> Expression:
         if self.is_tabulated():
@@ -122,11 +123,10 @@ class Convolution(PDF):
         x, direct = self.variables[0], self._direct(whole_line)
         if not self.is_tabulated():
             return [Piece(x, self._marked(direct))]
-        # Both coordinates of the table are stretched, so that it holds tails of any kind.
         unit, v, reach = max(abs(x.lower), abs(x.upper)) / 10, Symbol("v", column=True), 10.0
-        body = arcsinh(_logarithm(substitute(direct, {x: unit * sinh(v)})))
-        table = tabulate(body, v, -reach, reach, [arcsinh(p / unit) for p in self._landmarks()])
-        shape = self._marked(exp(sinh(substitute(table, {v: arcsinh(x / unit)}))))
+        breaks = [arcsinh(p / unit) for p in self._landmarks()]
+        table = _tabulated(substitute(direct, {x: unit * sinh(v)}), v, -reach, reach, breaks)
+        shape = self._marked(substitute(table, {v: arcsinh(x / unit)}))
         return [Piece(x, shape, lift(-unit * math.sinh(reach)), lift(unit * math.sinh(reach)))]
 
     def may_be_negative(self) -> Sequence[PDF]:
@@ -143,9 +143,13 @@ def _is_histogram(piece: Piece) -> bool:
     return isinstance(piece.exact, Template)
 
 
-def _logarithm(density: Expression) -> Expression:
+def _tabulated(
+    density: Expression, x: Expression, low: float, high: float, breaks: Sequence[Expression]
+) -> Expression:
     exponent, factor = split_exponential(density)
-    return exponent + log(factor + _TINY)
+    body = _LINEAR * arcsinh((exponent + log(factor + _TINY)) / _LINEAR)
+    growth = exp(tabulate(body, x, low, high, breaks) * (1 / _LINEAR))
+    return exp(0.5 * _LINEAR * (growth - 1 / growth))
 
 
 def _smear(a: Piece, b: Piece) -> Expression:
@@ -170,11 +174,13 @@ def _area(a: Piece, b: Piece, lower: Expression, upper: Expression) -> Expressio
         a, b = b, a
     t = Symbol("t", column=True)
     inside = b.area(*(end if is_infinite(end) else end - t for end in (lower, upper)))
-    finite = [end for end in (lower, upper) if not is_infinite(end)]
-    (centre, width), breaks = _core(b), [end - p for end in finite for p in b.landmarks()]
+    breaks = [end - p for end in (lower, upper) if not is_infinite(end) for p in b.landmarks()]
     if _is_histogram(a):
         return integrate(a.at(t) * inside, t, a.low, a.high, breaks)
-    return _integral(a.at(t) * inside, t, a.low, a.high, finite[0] - centre, width, breaks)
+    (offset, width), (centre, _) = _core(b), _core(a)
+    centre = centre if is_infinite(lower) else larger(centre, lower - offset)
+    centre = centre if is_infinite(upper) else smaller(centre, upper - offset)
+    return _integral(a.at(t) * inside, t, a.low, a.high, centre, width, breaks)
 
 
 def _core(piece: Piece) -> tuple[Expression, Expression]:
@@ -214,7 +220,8 @@ def _integral(
     body = substitute(exp(exponent) * factor, {t: centre + width * sinh(v)}) * cosh(v)
     first = lift(-_REACH) if is_infinite(low) else mapped(low)
     last = lift(_REACH) if is_infinite(high) else mapped(high)
-    total = integrate(body, v, first, last, [*map(mapped, points), -3, 3], _HEADROOM)
+    total = integrate(body, v, first, last, [*map(mapped, points), -3, 3], tamed=True)
     open_ends = [place for end, place in ((low, first), (high, last)) if is_infinite(end)]
     remainder = add_up(abs(stable(substitute(body, {v: end}) / total)) for end in open_ends)
-    return total * width * detach(join(remainder > _DIVERGENT, math.nan, 1))
+    diverges = (remainder > _DIVERGENT) & (split_exponential(total)[0] > -DEEP)
+    return total * width * detach(join(diverges, math.nan, 1))
