@@ -26,8 +26,11 @@ from .verdict import judge
 MANY_EVENTS = 50
 
 
-def fit(objective: Objective, starts: Array) -> Minimum:
-    """The best of the minima reached from the (k, n) `starts`, for dataset 0."""
+def fit(objective: Objective, starts: Array, *, confirm: bool = True) -> Minimum:
+    """The best of the minima reached from the (k, n) `starts`, for dataset 0.
+
+    Without `confirm`, Newton's own test is enough for a function with exact derivatives.
+    """
     problem, starts = pose(objective, np.atleast_2d(starts))
     if not len(starts):
         raise ValueError("a fit needs at least one start")
@@ -36,10 +39,10 @@ def fit(objective: Objective, starts: Array) -> Minimum:
         best = _search(problem, starts[:1])
         for k in range(1, len(starts)):
             best.improve(np.array([0]), _search(problem, starts[k : k + 1]))
-        return conclude(problem, best)
+        return conclude(problem, best, confirm=confirm)
 
 
-def conclude(problem: Problem, best: Minima) -> Minimum:
+def conclude(problem: Problem, best: Minima, *, confirm: bool = True) -> Minimum:
     """Give MIGRAD the last word on a batch of one, and work out the errors."""
     smoothness = problem.objective.smoothness
     minuit = None
@@ -50,7 +53,8 @@ def conclude(problem: Problem, best: Minima) -> Minimum:
         values, gradient, hessian, usable = problem.derivatives(best.points)
         if usable[0]:
             best.values[:], best.gradient[:], best.hessian[:] = values, gradient, hessian
-    if smooth and best.converged[0] and 0 < np.count_nonzero(best.free) <= MOST_PARAMETERS:
+    wanted = smooth and (confirm or smoothness != Smoothness.EXACT)
+    if wanted and best.converged[0] and 0 < np.count_nonzero(best.free) <= MOST_PARAMETERS:
         minuit = migrad(problem, best)
         if minuit.fval is not None and minuit.fval < best.values[0] - 1e-4:
             best, minuit = solve(problem, reached(problem, best, minuit)), None

@@ -39,6 +39,8 @@ def glide(problem: Problem, start: Array, tolerance: float, passes: int) -> Mini
         plain = parabolic or _is_definite(matrix)
         if not plain:
             matrix, detours = matrix + np.diag(abs(diagonal)), detours + 1
+            if objective.has_fisher:
+                matrix = problem.information(x)[0][columns][:, columns]
             if detours > 2 or not _is_definite(matrix):
                 break
         try:

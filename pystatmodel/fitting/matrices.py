@@ -21,6 +21,8 @@ Matrices = NDArray[Any]
 FLAT = 1e-12
 #: Up to this size, matrices are handled a whole batch at a time.
 SMALL = 24
+#: From this size on, it pays to look for zeros in a dense matrix.
+LARGE = 400
 
 
 def as_batch(matrices: Any) -> Matrices:
@@ -98,10 +100,15 @@ class Factor:
         self._dense = isinstance(matrix, np.ndarray)
         self.solve: Callable[[Array], Array]
         self.pivot = -1.0
+        self._arrow: tuple[Mask, Array, Array, Factor] | None = None
         if self._dense:
             from scipy.linalg.lapack import dpotrf, dpotrs
 
-            root, failed = dpotrf((matrix + shift * np.eye(n) if shift else matrix).T, lower=True)
+            matrix = matrix + shift * np.eye(n) if shift else matrix
+            if n >= LARGE and n / 5 < np.count_nonzero(leaves := _uncoupled(matrix)) < n:
+                self._eliminate(matrix, leaves)
+                return
+            root, failed = dpotrf(matrix.T, lower=True)
             self._root = root
             self.solve = lambda vector: dpotrs(root, vector, lower=True)[0]
             if not failed:
@@ -123,8 +130,34 @@ class Factor:
         if np.array_equal(lu.perm_r, lu.perm_c):
             self.pivot = float(lu.U.diagonal().min())
 
+    def _eliminate(self, matrix: Array, leaves: Mask) -> None:
+        """A block-arrow matrix: `leaves` form a diagonal block, whose Schur complement is left."""
+        pivots = matrix.diagonal()[leaves]
+        if not pivots.min() > 0:
+            return
+        roots, rows = np.sqrt(pivots), matrix[~leaves]
+        coupling = rows.compress(leaves, axis=1) / roots
+        core = Factor(rows.compress(~leaves, axis=1) - coupling @ coupling.T)
+        self._arrow = leaves, roots, coupling, core
+        self.pivot = min(core.pivot, float(pivots.min()))
+
+        def solve(vector: Array) -> Array:
+            solution, outer = np.empty(len(leaves)), vector[leaves] / roots
+            solution[~leaves] = inner = core.solve(vector[~leaves] - coupling @ outer)
+            solution[leaves] = (outer - inner @ coupling) / roots
+            return solution
+
+        self.solve = solve
+
     def inverse_root(self) -> Any:
         """A matrix R, sparse if the factors are, such that RᵀR is the inverse."""
+        if self._arrow:
+            leaves, roots, coupling, core = self._arrow
+            root, inner = np.zeros((len(leaves), len(leaves))), core.inverse_root()
+            root[np.arange(len(roots)), leaves] = 1 / roots
+            root[len(roots) :, leaves] = -inner @ coupling / roots
+            root[len(roots) :, ~leaves] = inner
+            return root
         if self._dense:
             from scipy.linalg.lapack import dtrtri
 
@@ -138,6 +171,13 @@ class Factor:
             inverse, power = inverse + inverse @ power, power @ power
         root = diags_array(self._lu.U.diagonal() ** -0.5) @ inverse
         return root.tocsc()[:, self._lu.perm_c[self._back]]
+
+
+def _uncoupled(matrix: Array) -> Mask:
+    """Parameters no two of which are coupled: each has fewer couplings than its neighbours."""
+    pattern = matrix != 0
+    order = np.argsort(np.count_nonzero(pattern, axis=1), kind="stable")
+    return order[pattern.take(order, axis=1).argmax(axis=1)] == np.arange(len(matrix))
 
 
 def damped_factor(matrix: Any) -> tuple[Factor, float]:
@@ -167,14 +207,18 @@ def are_definite(matrices: Array) -> Mask:
     return np.logical_and.reduce(rest.diagonal() > FLAT, axis=1)
 
 
-def solve(matrices: Matrices, vectors: Array) -> tuple[Array, Mask]:
-    """M⁻¹v for unit-diagonal matrices, and which were definite; the others are first made so."""
+def solve(matrices: Matrices, vectors: Array, *, mend: bool = True) -> tuple[Array, Mask]:
+    """M⁻¹v for unit-diagonal matrices, and which were definite; the others are first made so.
+
+    That is costly for large ones; without `mend`, their solutions are zero instead.
+    """
     if vectors.shape[1] > SMALL:
         solutions = np.empty_like(vectors)
         definite = np.empty(len(vectors), dtype=bool)
         for row, matrix in enumerate(matrices):
-            factor, shift = damped_factor(matrix)
-            solutions[row], definite[row] = factor.solve(vectors[row]), shift == 0.0
+            factor, shift = damped_factor(matrix) if mend else (Factor(matrix), 0.0)
+            definite[row] = shift == 0.0 and factor.pivot > FLAT
+            solutions[row] = factor.solve(vectors[row]) if mend or definite[row] else 0.0
         return solutions, definite
     definite = are_definite(matrices)
     solutions = np.empty_like(vectors)

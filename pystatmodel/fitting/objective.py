@@ -44,6 +44,8 @@ class Objective(ABC):
     rough: tuple[int, ...] = ()
     #: If true, matrices come as a list of B `scipy.sparse.csc_array`, not as a (B, n, n) array.
     sparse: bool = False
+    #: Whether `information` is the Fisher information, which is near the Hessian at a minimum.
+    has_fisher: bool = False
     #: Discrete choices over the same parameters, each with the mask of those it uses. If there
     #: are any, the function is the least of them, and each is minimised on its own.
     alternatives: tuple[tuple[Objective, NDArray[np.bool_]], ...] = ()

@@ -120,6 +120,10 @@ class Problem(NamedTuple):
             usable = np.isfinite(values + gradient.sum(axis=1) + matrices.totals(hessian))
         return values, gradient, hessian, usable
 
+    def information(self, points: Array) -> Matrices:
+        self.calls.append(len(points))
+        return matrices.as_batch(self.objective.information(points, self.which)[2])
+
     def widths(self, points: Array) -> Array:
         """A guess at each parameter's scale, for when the curvature offers none."""
         size = np.maximum(abs(points), abs(self.objective.start))

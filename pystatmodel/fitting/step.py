@@ -55,7 +55,14 @@ def newton_step(
     scale = np.where(
         (problem.free > pressed(problem, x, g)) & (curvature > 0), curvature**-0.5, 0.0
     )
-    step, definite = scaled_step(hessian, diagonal, scale, g)
+    guided = problem.objective.has_fisher and x.shape[1] > matrices.SMALL
+    step, definite = scaled_step(hessian, diagonal, scale, g, mend=not guided)
+    if guided and not definite.all():
+        # Fisher scoring: one more evaluation costs less than the search for a damping.
+        rows, hessian = np.flatnonzero(~definite), hessian.copy()
+        hessian[rows] = problem.take(rows).information(x[rows])
+        diagonal = matrices.diagonal(hessian[rows])
+        step[rows] = scaled_step(hessian[rows], diagonal, scale[rows], g[rows])[0]
     target = x + step
     gain = -0.5 * np.add.reduce(g * step, 1)
     if cautious:
@@ -77,10 +84,12 @@ def newton_step(
     return Step(target, gain, definite, plain)
 
 
-def scaled_step(hessian: Matrices, diagonal: Array, scale: Array, g: Array) -> tuple[Array, Mask]:
+def scaled_step(
+    hessian: Matrices, diagonal: Array, scale: Array, g: Array, *, mend: bool = True
+) -> tuple[Array, Mask]:
     """−H⁻¹g over the parameters whose scale is not zero."""
     unit = matrices.scaled(hessian, scale, np.where(diagonal * scale < 0, -1.0, 1.0))
-    solution, definite = matrices.solve(unit, g * scale)
+    solution, definite = matrices.solve(unit, g * scale, mend=mend)
     return -scale * solution, definite
 
 
