@@ -124,6 +124,9 @@ class _Sweep:
                     bits |= self.reach.get(arg, 0)
             if bits:
                 self.reach[n] = bits
+        if outside:  # so that each is dealt with right after its last use, before weights pile up
+            leaves = {*inputs, *outside}
+            self.nodes = ordered([root], lambda n: () if n in leaves else differentiable_args(n))
         self.weights: dict[Expression, dict[Expression, Expression]] = {}
 
     def run(self, seed: Expression) -> Derivatives:
