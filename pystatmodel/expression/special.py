@@ -113,7 +113,8 @@ def normal_probability(lower: Operand, upper: Operand) -> Expression:
     if not any(finite):
         return lift(1)
     nearest = maximum(maximum(ends[0], -ends[1]), 0)
-    shift = detach(nearest * nearest)
+    # Capped, as the rounding of a larger square could overflow the exponential.
+    shift = detach(join(nearest < 1e7, nearest * nearest, 1e14))
 
     def beyond(k: int) -> tuple[Expression, Expression]:
         """Whether the end is below zero, and the signed tail past it, times exp(shift)."""

@@ -16,7 +16,7 @@ from ..variables import Parameter
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 #: So many standard deviations that nothing lies beyond, yet safe to square and differentiate.
-FAR = 1e10
+FAR = 1e6
 #: An integrand has died out where its logarithm has dropped by this much.
 _DROP = 45
 _V = Symbol("v", column=True)

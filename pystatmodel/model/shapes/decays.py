@@ -198,8 +198,9 @@ class MixingDecay(PDF):
     @memoised
     def may_be_negative(self) -> Sequence[PDF]:
         a = self.arguments
-        margin = a["cosh"] - sqrt(a["cos"] ** 2 + a["sin"] ** 2 + a["sinh"] ** 2)
-        return () if all(span(m)[0] >= 0 for m in self._for_each_tag(margin)) else (self,)
+        margin = a["cosh"] ** 2 - (a["cos"] ** 2 + a["sin"] ** 2 + a["sinh"] ** 2)
+        margins = self._for_each_tag(margin) + self._for_each_tag(a["cosh"])
+        return () if all(span(m)[0] >= 0 for m in margins) else (self,)
 
     @memoised
     def _proposal(self) -> tuple[PDF, E]:

@@ -93,9 +93,10 @@ class _Simplex(PDF):
             low, high = overlap(low, high, total - most, total - least)
         if k + 1 in (last, len(order)):
             return self._step_probability(low, high, total, *weights)
-        if self.discrete:
-            low, high = overlap(*cut[x], lift(0), lift(span(self.total)[1]))
         body = density * self._chain(order, cut, total - x, k + 1)
+        if self.discrete:  # a sum needs constant ends
+            body = join((x >= low) & (x <= high), body, 0)
+            low, high = lift(max(x.lower, 0)), lift(min(x.upper, span(self.total)[1]))
         return integrate_box(body, {x: (low, high)}, self.integers)
 
     def _numbers(self, values: Resolved, given: Columns) -> Array:
