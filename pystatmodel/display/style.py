@@ -84,7 +84,7 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> 
 
 
 def new_grid(count: int, most: int) -> list[Axes]:
-    """The axes of a new figure with `count` panels; beyond `most`, it says that some are missing."""
+    """The axes of a new figure with `count` panels; it says so if it has only the `most`."""
     from matplotlib import pyplot
 
     shown = min(count, most)

@@ -225,7 +225,7 @@ def slope(root: Expression, variable: Expression) -> Expression:
 
 
 class ArrayFunction:
-    """Evaluates some expressions at a batch of points. What no symbol changes is worked out once."""
+    """Evaluates expressions at a batch of points. What no symbol changes is worked out once."""
 
     def __init__(self, roots: Sequence[Expression], dimensions: Shape) -> None:
         self.roots, self.dimensions = roots, dimensions

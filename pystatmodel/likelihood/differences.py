@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -35,11 +36,12 @@ def differentiate(
             result[free[i]] += shift
         return result
 
+    def rise(i: int, shift: float) -> float:
+        return function(moved((i, shift))) - value
+
     stencils = []
     for i, k in enumerate(free):
-        shifts, rises = _stencil(
-            lambda s, i=i: function(moved((i, s))) - value, point[k], bounds[k], value
-        )  # type: ignore[misc]
+        shifts, rises = _stencil(partial(rise, i), point[k], bounds[k], value)
         stencils.append((shifts, rises))
         slopes[i], matrix[i, i] = _parabola(shifts, rises)
     if gradient:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -19,13 +20,16 @@ from .constraints import Constraint
 from .differences import differentiate
 from .term import Term
 
+#: What the functions of `math` say outside their domains, in all versions of Python.
+_DOMAIN_ERROR = re.compile(r"math domain error|expected a (\w+ input|number|noninteger)")
+
 
 class ExternalLikelihood(BaseLikelihood):
     """A likelihood from a function `nll(a, b, …)` of the `parameters`' values, in their order.
 
     `gradient(a, b, …)`, if given, returns the derivatives in the same order; otherwise they come
-    from finite differences. Neither is called outside the bounds. Everything that needs no toys or
-    Asimov data works on it.
+    from finite differences. Neither is called outside the bounds. Where `nll` is NaN, or fails in
+    arithmetic, the likelihood is zero. Everything that needs no toys or Asimov data works on it.
 
     >>> import pystatmodel as psm
     >>> a = psm.Parameter("a", 0.0)
@@ -45,6 +49,8 @@ class ExternalLikelihood(BaseLikelihood):
         listed = list(parameters) if isinstance(parameters, Iterable) else [parameters]
         if not callable(nll) or not all(isinstance(p, Parameter) for p in listed):
             raise TypeError("An ExternalLikelihood takes a function and a list of Parameters.")
+        if not (gradient is None or callable(gradient)):
+            raise TypeError(f"`gradient` is a function of the parameters, not {gradient!r}.")
         self.terms = (ExternalTerm(nll, listed, gradient), *read_constraints(constraints))
 
     def __repr__(self) -> str:
@@ -75,7 +81,7 @@ class ExternalTerm(Term):
     def _positions(self) -> list[int] | None:
         """Where each argument is among the parameters, if they all are plain ones."""
         plain = all(isinstance(a, Parameter) for a in self.arguments)
-        return [self.parameters.index(a) for a in self.arguments] if plain else None  # type: ignore[arg-type]
+        return [self.parameters.index(a) for a in self.arguments] if plain else None
 
     @memoised
     def _jacobian(self) -> list[Expression]:
@@ -90,15 +96,21 @@ class ExternalTerm(Term):
         )
 
     def _value(self, point: Array) -> float:
-        with np.errstate(all="ignore"):
-            try:
-                return float(self.function(*self._inputs(point)))
-            except (ZeroDivisionError, OverflowError):
+        try:
+            with np.errstate(all="ignore"):
+                returned = self.function(*self._inputs(point))
+        except (ZeroDivisionError, OverflowError, np.linalg.LinAlgError):
+            return math.inf
+        except ValueError as error:
+            if _DOMAIN_ERROR.match(str(error)):
                 return math.inf
-            except ValueError as error:
-                if "math domain" in str(error) or "expected a" in str(error):  # math.log(0)
-                    return math.inf
-                raise
+            raise
+        value = np.asarray(returned)
+        if value.size != 1 or value.dtype.kind not in "iufc":
+            raise TypeError(
+                f"The function of an ExternalLikelihood must return one number, not {returned!r}."
+            )
+        return math.inf if value.imag else float(value.real.item())
 
     def _gradient(self, point: Array) -> Array:
         slopes = np.atleast_1d(np.asarray(self.slopes(*self._inputs(point)), dtype=np.float64))
@@ -122,7 +134,7 @@ class ExternalTerm(Term):
         ]
         return tuple(np.array(part) for part in zip(*rows, strict=True))
 
-    def _no_data(self, *args: Any) -> NoReturn:
+    def _no_data(self, *args: Any, **named: Any) -> NoReturn:
         raise TypeError(
             "An ExternalLikelihood is only a function of its parameters, so it has no data and "
             "makes no toys or Asimov data. Use ProfileLikelihood, an asymptotic HypoTest.test or "

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from .. import display
 from ..compiler import Level
@@ -23,6 +24,7 @@ from ..model.variables import Parameter, by_name, parameters_of
 from .base import BaseLikelihood, read_constraints
 from .constraints import Constraint
 from .covariances import Covariances, factorised
+from .discrepancy import Discrepancy
 from .plotting import error_band, fit_label, fitted_values
 from .term import Term
 
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 #: Numbers in one stack of vectors or matrices, at most, unless a single point needs more.
 _STACK = 2**19
+#: For each parameter a number, or one for each point of a batch.
+_Batch = Mapping[Any, Any]
 
 
 class GaussianLikelihood(BaseLikelihood):
@@ -64,20 +68,26 @@ class GaussianLikelihood(BaseLikelihood):
 
 def _read(entries: Any, name: str) -> Expression:
     """Numbers, checked like a column of data, or expressions of parameters."""
-    held = None if isinstance(entries, Expression) else np.asanyarray(entries, dtype=None)
-    if held is not None and not (held.dtype == object and Expression in _kinds(held)):
+    held = np.asanyarray(entries)
+    kinds = set(map(type, held.flat)) if held.dtype == object else set()
+    if not any(issubclass(kind, Expression) for kind in kinds):
         return as_array(read_column(entries, name))
     root = as_array(entries)
     if root.varying:
         raise TypeError(
-            f"'{name}' of a GaussianLikelihood depends on the observable {min(map(repr, root.varying))}. "
-            "Use an array of its values at the points."
+            f"'{name}' of a GaussianLikelihood depends on {min(map(repr, root.varying))}. "
+            "In place of an observable, use an array of its values at the points."
         )
     return root
 
 
-def _kinds(held: Any) -> set[type]:
-    return {base for kind in set(map(type, held.flat)) for base in kind.__mro__}
+def _require_symmetry(matrix: Array) -> None:
+    scale = np.sqrt(abs(np.diag(matrix)))
+    for i, j in np.argwhere(abs(matrix - matrix.T) > 1e-6 * np.outer(scale, scale))[:1]:
+        raise ValueError(
+            f"The covariance must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and "
+            f"[{j}, {i}] is {matrix[j, i]:g}. Add variances to a matrix with numpy.diag."
+        )
 
 
 def _at(root: Expression, values: Mapping[Any, float] | None = None) -> Array:
@@ -117,19 +127,10 @@ class GaussianTerm(Term):
     def _validate(self) -> None:
         if cause := self.diagnose({p: p.value for p in self.parameters}):
             raise ValueError(cause)
-        # Off the start too, where a parameter that is zero may hide a lopsided part.
-        for shift in (0, 1e-2) if self._varied(self.covariance) else (0,):
-            matrix = _at(
-                self.covariance, {p: p.value + shift * (abs(p.value) or 1) for p in self.parameters}
-            )
-            scale = np.sqrt(abs(np.diag(matrix))) if matrix.ndim == 2 else 1.0
-            for i, j in np.argwhere(abs(matrix - matrix.T) > 1e-6 * np.outer(scale, scale))[
-                : matrix.ndim - 1
-            ]:
-                raise ValueError(
-                    f"The covariance must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and "
-                    f"[{j}, {i}] is {matrix[j, i]:g}. Add variances to a matrix with numpy.diag."
-                )
+        if len(shape(self.covariance)) == 2:
+            # Just off the start, where a parameter that is zero may hide a lopsided part.
+            near = {p: p.value + 1e-3 * (abs(p.value) or 1) for p in self.parameters}
+            _require_symmetry(_at(self.covariance, near))
 
     @property
     @memoised
@@ -154,14 +155,17 @@ class GaussianTerm(Term):
 
     def _varied(self, root: Expression) -> list[int]:
         """The places, among the free parameters, of those in `root`."""
-        used = self._once(root, lambda: set(parameters_of(root)))
+        used = self._used(root)
         return [k for k, p in enumerate(self.free_parameters) if p in used]
 
-    def _derivatives(self, root: Expression, order: int, values: Resolved) -> dict[Any, Array]:
+    def _used(self, root: Expression) -> dict[Parameter, None]:
+        return self._once(root, lambda: dict.fromkeys(parameters_of(root)))
+
+    def _derivatives(self, root: Expression, order: int, values: _Batch) -> dict[Any, Array]:
         """Those of this order that are not zero, by the places of their parameters."""
 
         def prepare() -> tuple[list[tuple[int, ...]], ArrayFunction]:
-            found = {(): root}  # type: dict[tuple[int, ...], Expression]
+            found: dict[tuple[int, ...], Expression] = {(): root}
             for _ in range(order):
                 pairs = itertools.product(found.items(), self._varied(root))
                 found = {
@@ -175,19 +179,12 @@ class GaussianTerm(Term):
         places, function = self._once((root, order), prepare)
         return dict(zip(places, function(values), strict=True))
 
-    def _mean(self, values: Resolved) -> Array:
+    def _mean(self, values: _Batch) -> Array:
         return self._derivatives(self.expected, 0, values)[()]
 
-    def _factors(self, values: Resolved) -> Covariances:
+    def _factors(self, values: _Batch) -> Covariances:
         """The covariance at these values; it is factorised again only when they change it."""
-        self._varied(self.covariance)
-        used = np.array(
-            [
-                np.atleast_1d(values[p])
-                for p in self.parameters
-                if p in self._shared()[self.covariance]
-            ]
-        )
+        used = np.array([np.atleast_1d(values[p]) for p in self._used(self.covariance)])
         if used.size and (used == used[:, :1]).all():
             used, values = used[:, :1], {p: np.ravel(v)[:1] for p, v in values.items()}
         key, factors = self._shared().get("factors", (None, None))
@@ -197,10 +194,8 @@ class GaussianTerm(Term):
         return factors
 
     def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
-        moves = bool(self._varied(self.covariance))
-        size = (
-            math.prod(self._once("shape", lambda: shape(self.covariance))) if moves else self.events
-        )
+        entries = self._once("entries", lambda: math.prod(shape(self.covariance)))
+        size = entries if self._varied(self.covariance) else self.events
         step = max(int(_STACK // size), 1)
         which = np.zeros(len(points), dtype=np.intp) if which is None else which
         with np.errstate(all="ignore"):
@@ -227,11 +222,10 @@ class GaussianTerm(Term):
             self._derivatives(root, 1, values) for root in (self.expected, self.covariance)
         )
         # ∂nll/∂C = ½ (C⁻¹ − C⁻¹ S C⁻¹ − α αᵀ), where S is zero for real data.
-        spread = (
-            c.product(c.inverse, self.scatter[None]) if bends and self.scatter is not None else None
-        )
-        force = c.inverse if bends else None
-        force = force if spread is None else force - c.product(spread, c.inverse)
+        force, spread = c.inverse if bends else None, None
+        if bends and self.scatter is not None:
+            spread = c.product(c.inverse, self.scatter[None])
+            force = c.inverse - c.product(spread, c.inverse)
 
         def change(mean: Array | None, matrix: Array | None) -> Any:
             """That of nll, to first order, for such changes in the mean and the covariance."""
@@ -303,6 +297,21 @@ class GaussianTerm(Term):
     def dataset(self, index: int) -> Self:
         return self._with(self.observed[index, None]) if self.datasets > 1 else self
 
+    def toy_size(self, values: Resolved) -> float:
+        return self.events
+
+    def observing(self, other: Self) -> Self:
+        return self._with(other.observed)
+
+    def _pulls(self, values: Resolved) -> Array:
+        return self._factors(values).whiten((self.observed[:1] - self._mean(values))[:, None])[0]
+
+    def discrepancy(self, values: Resolved) -> Discrepancy:
+        return Discrepancy.of_pulls(self._pulls(values))
+
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
+        return ndtr(self._pulls(values))
+
     def notes(self) -> Sequence[str]:
         return [f"{self.events:.0f} point{'s' * (self.events != 1)}"]
 
@@ -314,7 +323,7 @@ class GaussianTerm(Term):
                 return f"The expected value of point {k} is not finite{at}."
             if np.isfinite(self._factors(values).log_determinant).all():
                 return None
-        return f"The covariance is not positive definite{at if parameters_of(self.covariance) else ''}."
+        return f"The covariance is not positive definite{at * bool(self._used(self.covariance))}."
 
     def plot(
         self, fit: FitResult, ax: Axes | None, *, x: Any = None, band: float = False, **options: Any

@@ -102,9 +102,9 @@ def impacts(fit: FitResult, poi: Any, nuisances: Iterable[Any] | None) -> Impact
     order = np.argsort(-np.nan_to_num(abs(shifts)).max(axis=0), kind="stable")
     names = [free[k].name for k in others[order]]
     up, down = (ByName(zip(names, side[order].tolist(), strict=True)) for side in shifts)
-    flags = [*stopped, np.isin(moved, free[index].bounds).any(axis=0)]
+    flags: list[Any] = [*stopped, np.isin(moved, free[index].bounds).any(axis=0)]
     above, below, limited = (Names(np.array(names)[flag[order]].tolist()) for flag in flags)
-    measured = _measurements(fit)
+    measured = measurements(fit)
     known = [(name, *measured[name]) for name in names if name in measured]
     pulls = ByName((name, (fit.values[name] - centre) / width) for name, centre, width in known)
     errors = ByName((name, fit.errors[name] / width) for name, _, width in known)
@@ -161,7 +161,7 @@ def _refit_batch(fit: FitResult, held: Indices, targets: Array) -> fitting.Minim
     return found
 
 
-def _measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
+def measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
     """The value and error of each parameter that has an auxiliary measurement of its own."""
     values = fit.likelihood.values_at(fit.minimum.point)
     found = {

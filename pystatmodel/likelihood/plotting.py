@@ -11,7 +11,7 @@ import numpy as np
 from .. import display
 from ..expression import stable
 from ..model import projection
-from ..model.columns import Array
+from ..model.columns import Array, Columns
 from ..model.pdf import Resolved
 from ..model.plotting import (
     Bins,
@@ -183,7 +183,7 @@ def _plot_distribution(
     **options: Any,
 ) -> Axes:
     model, values = term.model, fitted_values(fit)
-    columns = {o: term.table.columns[o] for o in model.observables}
+    columns: Columns = {o: term.table.columns[o] for o in model.observables}
     weights = np.ones(len(columns[x])) if term.weights is None else term.weights
     view = _view(term, x, region, weights)
     if term.rows == 1 and model.yield_ is None and term.weights is None and bins is None:
@@ -195,6 +195,7 @@ def _plot_distribution(
         return ax
 
     shown = contains(region, columns)
+    bins = 50 if bins is None and term.origin else bins
     points, weights = columns[x][shown], weights[shown]
     grid = choose_bins(x, is_discrete(model, x), region, points, weights, bins)
     if isinstance(x, Category):
@@ -357,7 +358,7 @@ def plot_histogram(
     gaps = np.where(selected[axis], 1, np.nan)
 
     def projected(rows: Array) -> Array:
-        return (np.bincount(position, rows[shown], len(gaps)) * gaps)[window]
+        return (np.bincount(position, rows[shown], len(gaps)).astype(float) * gaps)[window]
 
     def in_rows(at: Resolved) -> Array:
         return term.expected_counts(at) / term.table.columns[SCALE]

@@ -62,12 +62,12 @@ def plot_regression(
     """
     y, values = chosen_variable(term.model, None), fitted_values(fit)
     model, discrete = term.model.marginal(y), is_discrete(term.model, y)
-    columns = {o: term.table.columns[o] for o in term.model.observables}
+    columns: Columns = {o: term.table.columns[o] for o in term.model.observables}
     shown = contains(region, columns)
     if not shown.any():
         raise ValueError("No event lies in these ranges.")
-    given, seen = {o: columns[o][shown] for o in model.conditionals}, columns[y][shown]
-    along = columns[x][shown]
+    given: Columns = {o: columns[o][shown] for o in model.conditionals}
+    along, seen = columns[x][shown], columns[y][shown]
     crowded = len(seen) > _MOST_COUNTS_APART or len(np.unique(seen)) <= 2 < len(seen) / 10
     binned = bins is not None or (discrete and crowded)
     by_mean = binned or discrete
@@ -98,9 +98,10 @@ def plot_regression(
         options["band"] = error_band(fit, lambda at: centre(at, held(line)), term.parameters, band)
     if binned:
         weights = np.ones(len(seen)) if term.weights is None else term.weights[shown]
-        edges = choose_bins(x, False, region, along, weights, bins).edges
-        edges = np.unique(along) if isinstance(x, Category) else edges
-        edges = np.append(edges, np.inf) if isinstance(x, Category) else edges
+        if isinstance(x, Category):
+            edges = np.append(np.unique(along), np.inf)
+        else:
+            edges = choose_bins(x, False, region, along, weights, bins).edges
         sums = np.array(
             [
                 np.histogram(along, edges, weights=weights * column)[0]
@@ -110,7 +111,7 @@ def plot_regression(
         total, *rest, squares = sums[:, sums[0] > 0]
         along, seen, expected = (column / total for column in rest)
         errors = np.sqrt(squares) / total
-    labels = {"xlabel": label_of(x), "ylabel": label_of(y), "label": fit_label(fit)}
+    labels: dict[str, Any] = {"xlabel": label_of(x), "ylabel": label_of(y), "label": fit_label(fit)}
     return display.plot_points(along, seen, errors, expected=expected, ax=ax, **labels | options)
 
 

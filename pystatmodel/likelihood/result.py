@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from .base import BaseLikelihood
     from .impacts import Impacts
+    from .pulls import Pulls
     from .sweights import SWeights
 
 ONE_SIGMA = math.erf(math.sqrt(0.5))
@@ -214,7 +215,8 @@ class FitResult(Result):
 
         >>> import pystatmodel as psm
         >>> x, s, b = psm.Observable("x", -5, 5), psm.Parameter("s", 50), psm.Parameter("b", 50)
-        >>> model = psm.Mixture({"peak": psm.Gaussian(x, 0, 1), "flat": psm.Uniform(x)}, yields=[s, b])
+        >>> parts = {"peak": psm.Gaussian(x, 0, 1), "flat": psm.Uniform(x)}
+        >>> model = psm.Mixture(parts, yields=[s, b])
         >>> fit = psm.Likelihood(model, model.sample(rng=1)).fit()
         >>> math.isclose(fit.sweights()["peak"].sum(), fit.values[s])
         True
@@ -237,6 +239,20 @@ class FitResult(Result):
         from .impacts import impacts
 
         return impacts(self, poi, nuisances)
+
+    def pulls(self) -> Pulls:
+        """(fitted − measured) / σ for each parameter with an auxiliary measurement of error σ.
+
+        >>> import pystatmodel as psm
+        >>> x, mean = psm.Observable("x"), psm.Parameter("mean", 0.0)
+        >>> known = psm.GaussianConstraint(mean, 0, 1)
+        >>> fit = psm.Likelihood(psm.Gaussian(x, mean, 1), 3.0, constraints=[known]).fit()
+        >>> round(fit.pulls()[mean], 6)
+        1.5
+        """
+        from .pulls import Pulls
+
+        return Pulls.of(self)
 
     def plot(self, ax: Any = None, *, channel: Any = None, **options: Any) -> Axes:
         """Draw the data, the model with its components, and the pulls; return the main axes.

@@ -49,7 +49,7 @@ class SWeights(Result, Mapping[Any, Array]):
 
     def _report(self) -> Report:
         rows = [
-            [str(label), *format_measurement(row.sum(), np.sqrt(row @ row))]
+            [str(label), *format_measurement(row.sum(), float(np.linalg.norm(row)))]
             for label, row in self.items()
         ]
         table = Table(["component", "Σ w", "√Σ w²"], rows)

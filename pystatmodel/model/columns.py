@@ -18,7 +18,7 @@ Columns = dict[Any, Array]
 def column_names(data: Any) -> list[Any] | None:
     """The keys of anything indexed by column name; None for a plain array or number."""
     if isinstance(data, Mapping):
-        return list(data)
+        return list(data.keys())  # uproot's trees iterate over their branches
     if isinstance(data, np.ndarray | np.void):
         return list(data.dtype.names) if data.dtype.names else None
     for attribute in ("column_names", "columns", "fields"):

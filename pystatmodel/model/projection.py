@@ -39,7 +39,7 @@ class Component(NamedTuple):
 
 
 def split(pdf: PDF, x: Variable | None = None) -> dict[Any, Component]:
-    """The parts that add up to `pdf`, by label: a mixture's, also if it is a factor that has `x`."""
+    """The parts that add up to `pdf`, by label: a mixture's, even inside a factor with `x`."""
     if isinstance(pdf, Mixture):
         pairs = zip(pdf.components.items(), pdf.coefficients, strict=True)
         return {label: Component(c / pdf.total, part) for (label, part), c in pairs}
@@ -114,7 +114,7 @@ def is_discrete(pdf: PDF, x: Variable) -> bool:
     return isinstance(x, Category) or x in pdf.integers
 
 
-def typical(columns: Columns) -> Columns:
+def typical(columns: Columns) -> dict[Any, Any]:
     """A value of each column that occurs in it and lies in the middle."""
     return {o: np.quantile(column, 0.5, method="lower") for o, column in columns.items()}
 

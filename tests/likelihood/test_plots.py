@@ -1,0 +1,210 @@
+"""The numbers in the pictures, against closed forms."""
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from scipy import stats
+
+import pystatmodel as psm
+
+X, Y = psm.Observable("x", 0, 10, unit="GeV", label="$m$"), psm.Observable("y", 0, 4)
+TAG = psm.Category("tag", {"plus": 1, "minus": -1})
+MU = psm.Parameter("mu", 5, bounds=(3, 7))
+S, B = (psm.Parameter(name, 1000, bounds=(0, None)) for name in "sb")
+PEAK, FLAT = psm.Gaussian(X, MU, 0.5), psm.Uniform(X)
+MODEL = psm.Mixture({"peak": PEAK, "flat": FLAT}, yields=[S, B])
+DATA = MODEL.sample(rng=1)
+
+
+def fitted(model, data=None, **options):
+    return psm.Likelihood(model, model.sample(rng=1) if data is None else data, **options).fit()
+
+
+def curve(ax, label):
+    return next(line for line in ax.lines if line.get_label() == label).get_xydata().T
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def points(ax):
+    return np.array(ax.containers[0].lines[0].get_data(), dtype=float)
+
+
+def pulls(ax):
+    panel = next(other for other in ax.figure.axes if other.get_label() == "pulls")
+    return panel.patches[-1].get_data().values
+
+
+def test_events_curves_pulls_and_labels():
+    fit = fitted(MODEL, DATA)
+    s, b, mu = (fit.values[p] for p in (S, B, MU))
+    ax = fit.plot(bins=20)
+    counts, edges = np.histogram(DATA["x"], 20, (0, 10))
+    assert points(ax)[1] == pytest.approx(counts)
+    x, total = curve(ax, "Fit")
+    assert curve(ax, "peak")[1] == pytest.approx(0.5 * s * stats.norm.pdf(x, mu, 0.5))
+    assert total == pytest.approx(curve(ax, "peak")[1] + 0.05 * b)
+    expected = s * np.diff(stats.norm.cdf(edges, mu, 0.5)) + 0.05 * b
+    deviance = 2 * (expected - counts + counts * np.log(counts / expected))
+    assert pulls(ax) == pytest.approx(np.sign(counts - expected) * np.sqrt(deviance), abs=1e-6)
+    assert (ax.get_ylabel(), ax.figure.axes[1].get_xlabel()) == ("Events / 0.5 GeV", "$m$ [GeV]")
+    assert legend(ax) == ["Data", "Fit", "peak", "flat"]
+    assert fit.plot(log=True, pulls=False, components=False).get_yscale() == "log"
+
+
+def test_sidebands_leave_a_gap_and_lose_no_event():
+    events = [0, 1, 2, 2, 8, 9, 10, 5]
+    fit = fitted(FLAT.extended(B), events, ranges={X: [(0, 2), (8, 10)]})
+    ax = fit.plot(bins=10)
+    assert points(ax)[1] == pytest.approx([1, 3, *[np.nan] * 6, 1, 2], nan_ok=True)
+    x, total = curve(ax, "Fit")
+    assert np.isnan(total[abs(x - 5) < 3]).all()
+    assert total[abs(x - 5) >= 3] == pytest.approx(7 / 4)
+
+
+def test_band_is_the_propagated_error():
+    fit = fitted(MODEL, DATA)
+    ax = fit.plot(bins=10, band=2)
+    x = curve(ax, "Fit")[0]
+    density = S * np.exp(-2 * (x - MU) ** 2) / np.sqrt(np.pi / 2) + B / 10
+    value, error = fit.propagate(density)
+    outline = next(c for c in ax.collections if c.get_label() == "Uncertainty").get_paths()[0]
+    assert outline.vertices[1 : len(x) + 1, 1] == pytest.approx(value - 2 * error, rel=1e-4)
+
+
+def test_weighted_error_bars():
+    ax = fitted(FLAT.extended(B), [1, 2, 7], weights=[3, 4, 2]).plot(bins=2)
+    bars = np.array(ax.containers[0].lines[2][0].get_segments())[:, :, 1]
+    assert bars == pytest.approx(np.array([[2, 12], [0, 4]]))
+
+
+def test_slice_of_two_dimensions_binned_and_unbinned():
+    parts = [psm.Product([PEAK, psm.Exponential(Y, -1)]), psm.Product([FLAT, psm.Uniform(Y)])]
+    model = psm.Mixture(dict(zip("sb", parts, strict=True)), yields=[S, B])
+    data = model.sample(rng=1)
+    histogram = np.histogram2d(data["x"], data["y"], (10, 4), ((0, 10), (0, 4)))
+    for source, options in ((data, {"bins": 4}), (histogram, {})):
+        fit = fitted(model, source)
+        ax = fit.plot(observable="y", ranges={X: (4, 6)}, **options)
+        assert points(ax)[1] == pytest.approx(histogram[0][4:6].sum(axis=0))
+        assert curve(ax, "b")[1] == pytest.approx(fit.values[B] * 0.2 / 4)
+        assert ax.get_title() == "4 ≤ x ≤ 6"
+        assert abs(pulls(ax)).max() < 3
+
+
+def test_per_category():
+    asymmetry = psm.Parameter("a", 0.3, bounds=(-1, 1))
+    model = psm.Formula([X, TAG], 1 + asymmetry * TAG * X / 10).extended(S)
+    fit = fitted(model)
+    x, total = curve(fit.plot(ranges={TAG: "minus"}, bins=10), "Fit")
+    assert total == pytest.approx(fit.values[S] * (1 - fit.values["a"] * x / 10) / 20)
+    ax = fit.plot(observable=TAG)
+    assert points(ax)[1, 0] == np.sum(fit.likelihood.data["tag"] == "plus")
+
+
+@pytest.mark.parametrize("events", [300, 30_000])
+def test_conditional_model_is_averaged_over_the_events(events):
+    widths = np.random.default_rng(2).uniform(0.2, 0.6, events)
+    model = psm.Gaussian(X, MU, psm.Observable("e"))
+    fit = fitted(model, model.sample(given={"e": widths}, rng=1))
+    x, total = curve(fit.plot(bins=10), "Fit")
+    expected = stats.norm.pdf(x[::20, None], fit.values[MU], widths).sum(axis=1)
+    assert total[::20] == pytest.approx(expected, abs=1e-4 * expected.max())
+
+
+def test_components_of_nested_mixtures_and_products():
+    double = psm.Mixture({"core": PEAK, "tail": psm.Gaussian(X, MU, 1)}, fractions=[0.6])
+    nested = psm.Mixture({"signal": double, "flat": FLAT}, fractions=[0.5])
+    assert legend(nested.plot()) == ["Total", "signal: core", "signal: tail", "flat"]
+    assert legend(nested.plot(components=["signal", "tail"])) == ["Total", "signal", "signal: tail"]
+    with pytest.raises(ValueError, match="Did you mean 'signal'"):
+        nested.plot(components=["signl"])
+    # With an efficiency x, the flat part's density is x / 50, and both parts have the same mean.
+    for other, flat in (
+        (psm.Uniform(Y), lambda x: 0.05 + 0 * x),
+        (psm.Formula(X, X), lambda x: x / 100),
+    ):
+        ax = psm.Product([other, nested]).plot(observable=X)
+        x, total = curve(ax, "Total")
+        assert curve(ax, "flat")[1] == pytest.approx(flat(x))
+        assert sum(curve(ax, name)[1] for name in legend(ax)[1:]) == pytest.approx(total)
+
+
+def test_narrow_peak_and_infinite_range():
+    model = psm.Mixture([psm.Gaussian(X, 3.21, 1e-5), FLAT], fractions=[0.01])
+    assert curve(model.plot(), "Total")[1].max() == pytest.approx(model.pdf(3.21), rel=0.01)
+    low, high = psm.Gaussian(psm.Observable("x"), 1e6, 2).plot().get_xlim()
+    assert -12 < low - 1e6 < -6 and 6 < high - 1e6 < 12
+
+
+def test_counts():
+    model = psm.Poisson(psm.Observable("n"), MU)
+    ax = fitted(model, 4).plot()
+    edges, heights = curve(ax, "Fit")
+    assert heights[::2] == pytest.approx(stats.poisson.pmf(edges[::2] + 0.5, 4), abs=1e-6)
+    assert curve(ax, "Observed")[0, 0] == 4
+    events = model.sample(500, rng=1)["n"]
+    n, counts = points(fitted(model, events).plot())
+    assert counts == pytest.approx([np.sum(events == k) for k in n]) and counts.sum() == 500
+
+
+def test_regression():
+    y, error, slope = psm.Observable("y"), psm.Observable("e"), psm.Parameter("slope", 1)
+    data = {"x": [1.0, 2, 3], "y": [2.0, 3, 7], "e": [0.5, 1, 2]}
+    fit = fitted(psm.Gaussian(y, slope * X, error), data)
+    ax = fit.plot(band=True)
+    x, line = curve(ax, "Fit")
+    assert line == pytest.approx(fit.values[slope] * x)
+    residuals = (data["y"] - fit.values[slope] * np.array(data["x"])) / data["e"]
+    assert ax.figure.axes[1].lines[-1].get_ydata() == pytest.approx(residuals)
+    same = psm.GaussianLikelihood(data["y"], slope * np.array(data["x"]), np.square(data["e"]))
+    ax = same.fit().plot(x=data["x"], band=True)
+    assert ax.figure.axes[1].lines[-1].get_ydata() == pytest.approx(residuals)
+
+
+def test_efficiency_is_drawn_in_bins():
+    cut, top = psm.Category("cut", ["fail", "pass"]), psm.Parameter("top", 0.8, bounds=(0, 1))
+    rate = top * X / 10
+    for model in (
+        psm.Formula(cut, cut.select({"pass": rate, "fail": 1 - rate})),
+        psm.Binomial(Y, 1, rate),
+    ):
+        fit = fitted(model, model.sample(given={"x": np.linspace(0.1, 10, 4000)}, rng=1))
+        ax = fit.plot()
+        x, line = curve(ax, "Fit")
+        assert line == pytest.approx(fit.values[top] * x / 10)
+        x, share = points(ax)
+        assert len(x) < 100 and share == pytest.approx(0.08 * x, abs=0.2)
+
+
+def test_asimov_data_have_no_pulls():
+    assert pulls(psm.Likelihood(MODEL, DATA).asimov().fit().plot()) == pytest.approx(0, abs=1e-3)
+
+
+def test_channels():
+    channels = {
+        "events": psm.Likelihood(MODEL, DATA, constraints=[psm.GaussianConstraint(MU, 5, 1)]),
+        "bins": psm.Likelihood(MODEL, np.histogram(DATA["x"], 5, (0, 10))),
+        "external": psm.ExternalLikelihood(lambda mu: (mu - 5) ** 2, [MU]),
+    }
+    fit = psm.SimultaneousLikelihood(channels).fit()
+    assert [ax.get_title() for ax in fit.plot().figure.axes[:2]] == ["events", "bins"]
+    own = pyplot.subplots(1, 2)[1]
+    assert fit.plot(own[0], channel="bins") is own[0] and points(own[0]).shape == (2, 5)
+    with pytest.raises(ValueError, match="2 channels"):
+        fit.plot(own[1])
+    with pytest.raises(ValueError, match="Did you mean 'bins'"):
+        fit.plot(channel="bin")
+    with pytest.raises(TypeError, match="no data to draw"):
+        fit.plot(channel="external")
+
+
+def test_failed_and_empty_fits_are_drawn():
+    with pytest.warns(psm.FitWarning):
+        fit = fitted(MODEL.replace({B: B + psm.Parameter("twin", 1)}), DATA)
+    assert "Invalid fit" in legend(fit.plot())
+    with pytest.raises(ValueError, match="needs a valid fit"):
+        fit.plot(band=True)
+    assert not points(fitted(FLAT.extended(B), []).plot())[1].any()
