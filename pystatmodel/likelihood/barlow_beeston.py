@@ -216,6 +216,9 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
         plain.__dict__.update(self.__getstate__(), model=adjusted)
         return plain
 
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
+        return self._generator(values, extended=False).uniforms(values, rng)
+
     def _with_data_of(self, plain: UnbinnedTerm) -> Self:
         origin = plain.origin and (self.origin or self)
         return self.copy_with(**plain.__getstate__() | {"model": self.model, "origin": origin})

@@ -52,6 +52,11 @@ class BaseLikelihood(Parametrised):
         return all(term.makes_data for term in self.terms)
 
     @property
+    def reweights_toys(self) -> bool:
+        """Whether exp(−nll) is the density from which its toys are drawn."""
+        return all(t.is_toy_density for t in self.terms) and not self.objective.alternatives
+
+    @property
     def data(self) -> Any:
         """The data that are fitted: columns by name, or (counts, edges) for a histogram."""
         return self.terms[0].data
@@ -177,6 +182,22 @@ class BaseLikelihood(Parametrised):
         """One toy of a batch."""
         return self.with_terms(term.dataset(index) for term in self.terms)
 
+    def observing(self, other: BaseLikelihood) -> Self:
+        """The same model with the datasets of a likelihood of another model for the same data.
+
+        Auxiliary measurements that the other lacks keep their values.
+        """
+        own, theirs = ([t for t in one.terms if not t.is_auxiliary] for one in (self, other))
+        if len(own) != len(theirs):
+            raise ValueError("The two likelihoods must have the same channels, in the same order.")
+        partners = dict(zip(own, theirs, strict=True))
+        for key in (lambda t: t.identity, lambda t: t.measurement):
+            spare = [t for t in other.terms if t.is_auxiliary and t not in partners.values()]
+            for term in (t for t in self.terms if t not in partners):
+                if match := next((t for t in spare if key(t) == key(term)), None):
+                    partners[term] = spare.pop(spare.index(match))
+        return self.with_terms(t.observing(partners[t]) if t in partners else t for t in self.terms)
+
     def toy(self, values: Values = None, *, rng: Any = None) -> Self:
         """The same model with random data drawn at `values`, auxiliary measurements included."""
         return self.toys(values, 1, np.random.default_rng(rng))
@@ -205,7 +226,10 @@ class BaseLikelihood(Parametrised):
 
     def minimum(self) -> fitting.Minimum:
         """The fit from the parameters' own values, on which profiles and tests build."""
-        return self.remember("minimum", lambda: fitting.fit(self.objective, self.objective.start))
+        objective = self.objective
+        return self.remember(
+            "minimum", lambda: fitting.fit(objective, objective.start, confirm=False)
+        )
 
     def _starts(self, start: Any) -> Array:
         starts = [start] if isinstance(start, Mapping) else list(start)

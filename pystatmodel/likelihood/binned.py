@@ -20,6 +20,8 @@ from ..model.pdf import Resolved
 from ..model.regions import Box, Region, intervals_of
 from ..model.sampling import MAX_EVENTS
 from ..model.variables import Category, Variable
+from .counts import count_outcomes, count_uniforms
+from .discrepancy import Discrepancy
 from .plotting import plot_histogram
 from .rows import Compiled, RowsTerm, prepare
 
@@ -142,6 +144,25 @@ class BinnedTerm(RowsTerm):
 
     def dataset(self, index: int) -> Self:
         return self.with_counts(self.counts[index, None]) if self.datasets > 1 else self
+
+    def toy_size(self, values: Resolved) -> float:
+        return self.counts.shape[1]
+
+    def observing(self, other: Self) -> Self:
+        return self.with_counts(other.counts)
+
+    def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
+        if self.counts.shape[1] > 1 or self.model.yield_ is None:
+            return None
+        counts = count_outcomes([self._generating_counts(at)[0] for at in values])
+        return self.with_counts(counts[:, None]), counts
+
+    def discrepancy(self, values: Resolved) -> Discrepancy:
+        found = Discrepancy.of_counts(self.counts[0], self.expected_counts(values))
+        return found._replace(measurements=found.measurements - (self.model.yield_ is None))
+
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
+        return count_uniforms(self.counts[0], self.expected_counts(values), rng)
 
     @property
     def observed(self) -> Histogram:

@@ -31,6 +31,8 @@ class Constraint(UnbinnedTerm):
 
     has_picture = False
 
+    is_auxiliary = True
+
     def __init__(self, pdf: PDF, observed: Any) -> None:
         if not isinstance(pdf, PDF):
             raise TypeError(f"A Constraint takes a PDF and what was observed, not {pdf!r}.")
@@ -54,6 +56,10 @@ class Constraint(UnbinnedTerm):
         """The measured value; a dict by name if there are several."""
         found = {k: c.item() if c.size == 1 else c for k, c in self.data.items()}
         return found if len(found) > 1 else found.popitem()[1]
+
+    @property
+    def measurement(self) -> object:
+        return [observable.name for observable in self.model.observables]
 
     def notes(self) -> Sequence[str]:
         return ()

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import kl_div
 
+_SPARSE = 0.3
+
 
 class Discrepancy(NamedTuple):
     """Two measures of misfit, each about χ² with `measurements` degrees of freedom."""
@@ -18,20 +20,23 @@ class Discrepancy(NamedTuple):
     pearson: float
     #: How many independent numbers were measured, auxiliary ones included.
     measurements: int
+    #: How many of them are counts that expect too little to add a degree of freedom's worth.
+    sparse: int = 0
 
     @classmethod
     def of_counts(cls, observed: ArrayLike, expected: ArrayLike) -> Discrepancy:
         """For Poisson counts. A bin that expects nothing and holds nothing measures nothing.
 
         >>> Discrepancy.of_counts([0, 4, 0], [2.0, 4.0, 0.0])
-        Discrepancy(saturated=4.0, pearson=2.0, measurements=2)
+        Discrepancy(saturated=4.0, pearson=2.0, measurements=2, sparse=0)
         """
         counts, means = np.broadcast_arrays(observed, expected)
         used = (counts > 0) | (means > 0)
         counts, means = counts[used], means[used]
         with np.errstate(divide="ignore"):
             pearson = np.sum((counts - means) ** 2 / means)
-        return cls(float(2 * kl_div(counts, means).sum()), float(pearson), len(counts))
+        saturated = 2 * kl_div(counts, means).sum()
+        return cls(float(saturated), float(pearson), len(counts), int(np.sum(means < _SPARSE)))
 
     @classmethod
     def of_pulls(cls, pulls: ArrayLike) -> Discrepancy:

@@ -18,6 +18,7 @@ from ..model.frozen import Frozen, memoised
 from ..model.pdf import Resolved
 from ..model.template import Identity
 from ..model.variables import parameters_of
+from .discrepancy import Discrepancy
 from .term import Job, Term
 
 if TYPE_CHECKING:
@@ -137,7 +138,7 @@ def _aligned(template: Template, first: Template) -> Array:
 class SimulatedCounts(Term):
     """−Σ ln Poisson(count | factor · size): the auxiliary measurement of each factor."""
 
-    events = 0.0
+    events, is_auxiliary = 0.0, True
 
     def __init__(self, group: Factors) -> None:
         self.group, self.identity = group, group.identity
@@ -176,6 +177,17 @@ class SimulatedCounts(Term):
 
     def dataset(self, index: int) -> Self:
         return self.copy_with(simulated=self.simulated[:, [index]]) if self.datasets > 1 else self
+
+    def toy_size(self, values: Resolved) -> float:
+        return len(self.simulated)
+
+    def observing(self, other: Self) -> Self:
+        return self.copy_with(simulated=other.simulated)
+
+    def discrepancy(self, values: Resolved) -> Discrepancy:
+        found = Discrepancy.of_counts(self.simulated[:, :1], self._means(values))
+        # The free factor on a multinomial's total is no freedom of the model.
+        return found._replace(measurements=len(self.simulated))
 
     @property
     def data(self) -> Array:

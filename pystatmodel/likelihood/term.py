@@ -48,6 +48,8 @@ class Term(Parametrised):
     has_information = False
     #: The same for all copies of a term that counts only once, however many channels name it.
     identity: object | None = None
+    #: Whether its data are auxiliary measurements only.
+    is_auxiliary = False
     #: Whether it can make toys and Asimov data.
     makes_data = True
     #: Whether exp(−term) is the density from which its toys are drawn, so that they can be
@@ -108,12 +110,21 @@ class Term(Parametrised):
         """About how many rows (events or bins) a toy holds. It sets the size of a batch."""
         return 1.0
 
-    def outcomes(self, values: Resolved) -> tuple[Self, Array] | None:
-        """If its data are one count: a batch of all likely counts, and their probabilities."""
+    @property
+    def measurement(self) -> object:
+        """For an auxiliary term, what it shares with those of other models for the same data."""
+        return self.identity
+
+    def observing(self, other: Self) -> Self:
+        """The same model with the datasets of a term of the same kind and another model."""
+        raise NotImplementedError
+
+    def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
+        """If its data are one count: a batch of all counts likely at any of `values`, and those."""
         return None
 
-    def quantiles(self, values: Resolved, count: int) -> Self | None:
-        """If its data are one continuous number: a batch of `count` equally likely values."""
+    def quantiles(self, values: Resolved, count: int) -> tuple[Self, Array] | None:
+        """If its data are one continuous number: a batch of equally likely values, and those."""
         return None
 
     def discrepancy(self, values: Resolved) -> Discrepancy | None:

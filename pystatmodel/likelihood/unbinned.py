@@ -11,7 +11,7 @@ from ..compiler import Table
 from ..expression import ONE, Expression, Symbol, lift, placeholder, row_sum, stable, stable_log
 from ..expression.operations import add_up, bend, join, log
 from ..fitting import Smoothness
-from ..model import PDF, positivity, sampling
+from ..model import PDF, positivity, quantiles, sampling
 from ..model.axes import weighted_points
 from ..model.columns import (
     Array,
@@ -26,6 +26,8 @@ from ..model.frozen import memoised
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, contains
 from ..model.variables import Observable, Parameter
+from .discrepancy import Discrepancy
+from .events import cumulative_probabilities, is_counted, likely_counts, measurement_discrepancy
 from .plotting import plot_events
 from .roughness import roughness
 from .rows import Compiled, RowsTerm, prepare
@@ -214,6 +216,62 @@ class UnbinnedTerm(RowsTerm):
         table = self.table.dataset(index)
         events = self.events if WEIGHT in table.columns else float(table.offsets[-1])
         return self.copy_with(table=table, events=events)
+
+    def toy_size(self, values: Resolved) -> float:
+        return self.expected_events(values)
+
+    @property
+    def is_toy_density(self) -> bool:  # type: ignore[override]
+        return self.model.yield_ is None or not self.acceptance().varying
+
+    def observing(self, other: Self) -> Self:
+        theirs = {key.name: column for key, column in other.table.columns.items()}
+        columns = {}
+        for o in self.model.observables:
+            if o.name not in theirs and other.model.yield_ is not None:
+                raise ValueError(
+                    f"Toys of {other.model!r} have no column '{o.name}'. Make both models "
+                    "conditional on the same observables."
+                )
+            kept = self.table.columns[o]
+            columns[o] = theirs[o.name] if o.name in theirs else np.tile(kept, other.datasets)
+        table = Table(columns, other.table.offsets)
+        return self.copy_with(table=table, events=other.events, left_out=0, origin=None)
+
+    def _is_one_number(self) -> bool:
+        plain = self.model.yield_ is None and not (self.weighted or self.region)
+        return plain and self.events == 1 and len(self.model.variables) == 1
+
+    def _one_each(self, numbers: Array) -> tuple[Self, Array]:
+        columns = {o: np.tile(column, len(numbers)) for o, column in self.conditionals().items()}
+        columns[self.model.variables[0]] = numbers
+        table = Table(columns, np.arange(len(numbers) + 1, dtype=np.int64))
+        return self.copy_with(table=table, origin=None), numbers
+
+    def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
+        if not (self._is_one_number() and is_counted(self.model, self.model.variables[0])):
+            return None
+        return self._one_each(likely_counts(self.model, values, self.conditionals()))
+
+    def quantiles(self, values: Resolved, count: int) -> tuple[Self, Array] | None:
+        if not self._is_one_number() or is_counted(self.model, self.model.variables[0]):
+            return None
+        levels, given = (np.arange(count) + 0.5) / count, self._check_generating(values)
+        return self._one_each(quantiles.invert(self.model, levels, values, given))
+
+    def discrepancy(self, values: Resolved) -> Discrepancy | None:
+        model, single = self.model, self.rows == 1 or self.is_auxiliary
+        # Many draws from one distribution are judged by their shape instead.
+        if self.weighted or model.yield_ is not None or not (single or model.conditionals):
+            return None
+        columns = {o: self.table.columns[o] for o in model.observables}
+        return measurement_discrepancy(model, self.region, columns, values, any_shape=single)
+
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
+        if WEIGHT in self.table.columns:
+            return None
+        columns = {o: self.table.columns[o] for o in self.model.observables}
+        return cumulative_probabilities(self.model, self.region, columns, values, rng)
 
     def asimov(self, values: Resolved) -> Self:
         given, total = self._check_generating(values), self.expected_events(values)

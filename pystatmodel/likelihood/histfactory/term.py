@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +14,8 @@ from ...fitting.objective import Array, Indices
 from ...model.frozen import memoised
 from ...model.pdf import Resolved
 from ...model.variables import Parameter
+from ..counts import count_outcomes, count_uniforms
+from ..discrepancy import Discrepancy
 from ..term import Term
 from .description import Auxiliary, Description
 from .inputs import Inputs
@@ -36,11 +39,13 @@ class HistFactoryTerm(Term):
     """
 
     compiled = False
+    has_information = True
 
     def __init__(self, description: Description) -> None:
-        self.layout = layout = Layout(description)
+        with np.errstate(all="ignore"):  # absurd sizes overflow, and give an infinite value
+            self.layout = layout = Layout(description)
+            self.measurements = Measurements(description.auxiliaries, layout.measured)
         self.inputs = Inputs(layout.expressions)
-        self.measurements = Measurements(description.auxiliaries, layout.measured)
         self.measured = np.array([[a.observed for a in description.auxiliaries]], dtype=np.float64)
         observed = [
             np.zeros(len(c.edges) - 1) if c.observed is None else c.observed
@@ -169,6 +174,47 @@ class HistFactoryTerm(Term):
             return self
         return self.copy_with(counts=self.counts[[index]], measured=self.measured[[index]])
 
+    # What tests ask.
+
+    @property
+    def is_auxiliary(self) -> bool:  # type: ignore[override]
+        return not self.layout.channels
+
+    def toy_size(self, values: Resolved) -> float:
+        return self.counts.shape[1] + self.measured.shape[1]
+
+    def observing(self, other: Self) -> Self:
+        """Measurements are matched by name; one that `other` lacks keeps its own value."""
+        bins = [{c.name: len(c.edges) for c in term.layout.channels} for term in (self, other)]
+        if bins[0] != bins[1]:
+            raise ValueError("The two HistFactory models must have the same channels and bins.")
+        theirs = {a.name: k for k, a in enumerate(other.measurements.auxiliaries)}
+        measured = np.repeat(self.measured[:1], other.datasets, axis=0)
+        for k, own in enumerate(self.measurements.auxiliaries):
+            if own.name in theirs:
+                measured[:, k] = other.measured[:, theirs[own.name]]
+        spans = [other.layout.spans[channel.name] for channel in self.layout.channels]
+        counts = np.hstack([other.counts[:, :0], *(other.counts[:, span] for span in spans)])
+        return self.copy_with(counts=counts, measured=measured)
+
+    def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
+        if self.counts.shape[1] != 1 or self.measured.shape[1]:
+            return None
+        counts = count_outcomes([self._means(at)[0][0] for at in values])
+        return self.copy_with(counts=counts[:, None], measured=np.zeros((len(counts), 0))), counts
+
+    def discrepancy(self, values: Resolved) -> Discrepancy:
+        own, measured = self.measurements, self.measured[0]
+        means = own.means(self.inputs(self.point(values)))[0]
+        return Discrepancy.total(
+            Discrepancy.of_counts(self.counts[0], self.expected_counts(values)),
+            Discrepancy.of_counts(measured[own.counted], means[own.counted]),
+            Discrepancy.of_pulls(np.delete((measured - means) / own.scales, own.counted)),
+        )
+
+    def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
+        return count_uniforms(self.counts[0], self.expected_counts(values), rng)
+
     # Measurements that count once.
 
     @memoised
@@ -245,8 +291,8 @@ class HistFactoryTerm(Term):
 
 
 def _require_same(one: Auxiliary, other: Auxiliary) -> None:
-    numbers = [(a.observed, a.scale) for a in (one, other)]
-    if one.kind != other.kind or not np.allclose(*numbers, rtol=1e-12, atol=0):
+    same = math.isclose(one.observed, other.observed) and math.isclose(one.scale, other.scale)
+    if one.kind != other.kind or not same:
         told = " and ".join(f"{a.kind}({a.observed:g}, {a.scale:g})" for a in (one, other))
         raise ValueError(
             f"The likelihoods share the auxiliary measurement of '{one.name}', but disagree on it: "
