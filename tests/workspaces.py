@@ -1,11 +1,10 @@
-"""pyhf workspaces for tests and benchmarks: random ones, a large one, and ATLAS's sbottom search."""
+"""pyhf workspaces for tests and benchmarks: random ones, a large one, and the sbottom search."""
 
 import json
 import tarfile
 from functools import cache
 
 import numpy as np
-
 from workloads import shared_file
 
 
@@ -90,7 +89,7 @@ def random_workspace(seed, channels=3, most_bins=4):
 
 
 def large_workspace(channels=10, bins=100, samples=20, systematics=300, share=0.1, seed=1):
-    """Each systematic is a normsys of a sample with probability `share`, and likewise a histosys."""
+    """A systematic is a normsys of a sample with probability `share`, and likewise a histosys."""
     rng = np.random.default_rng(seed)
     names, x = [f"sys{k}" for k in range(systematics)], np.linspace(0, 1, bins)
     spec, observed = {}, {}

@@ -102,7 +102,7 @@ class ParameterSet:
                     f"the measurement's parameters need an entry '{self.name}' with the "
                     "luminosity's auxdata and sigmas."
                 )
-            nominal = settings["auxdata"].numbers(1)[0]
+            nominal = settings["auxdata"].elements(1)[0].number()
             found |= {"inits": nominal, "bounds": (0, 10 * nominal), "sigmas": settings["sigmas"]}
         elif self.family in _LAWS:
             observed, scales, valid = bin_constraints(self.family, *self._stacked())

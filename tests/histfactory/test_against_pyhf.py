@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 import pytest
-
-import pystatmodel as psm
 from workloads import reference
 from workspaces import large_workspace, modifier, random_workspace, sbottom, workspace
+
+import pystatmodel as psm
 
 
 def pyhf_model(spec):

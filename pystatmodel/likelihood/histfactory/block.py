@@ -179,9 +179,8 @@ class Block:
         """
         count, k, table, ratios = len(curvature), self.scalars, state.responses, back.ratios
         maps = self._maps
-        spread = np.zeros((count, self.samples * self._groups))
-        spread[:, maps.places] = state.cells
-        spread = spread.reshape(count, self.samples, self._groups)
+        spread = np.zeros((count, self.samples, self._groups))
+        spread.reshape(count, -1)[:, maps.places] = state.cells
         both = self._shifts_by_group(state.scales).reshape(count, 2, k, self._groups)
         by_group = ratios @ spread + both[:, 0] + both[:, 1] * table[:, :, 1, -1:]
         jacobian = maps.to_bins(by_group)
@@ -220,7 +219,7 @@ class Block:
     @cached_property
     def _maps(self) -> _HessianMaps:
         # A link joins a group to one of its γ. Two γ meet where their links share a bin.
-        groups, depths = np.nonzero(self._group_layers.T < self.gammas)
+        groups, depths = np.nonzero((self._group_layers < self.gammas).T)
         gammas, bins = self._group_layers[depths, groups], self._group_bin[groups]
         begin, end = np.searchsorted(bins, bins), np.searchsorted(bins, bins, side="right")
         one = np.repeat(np.arange(len(bins)), end - begin)

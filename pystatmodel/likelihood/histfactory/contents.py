@@ -29,8 +29,10 @@ class Contents(NamedTuple):
 def read_contents(data: Any, what: str) -> Contents:
     """Histograms of several axes are unrolled, the last axis fastest."""
     if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 1:
-        if len(data[1]) == len(data[0]) + 1:
-            return Contents(_numbers(data[0], what), None, _numbers(data[1], what))
+        counts, ends = _numbers(data[0], what), _numbers(data[1], what)
+        if len(ends) != len(counts) + 1:
+            raise ValueError(f"For {what}, (counts, edges) needs one more edge than counts.")
+        return Contents(counts, None, ends)
     if not (hasattr(data, "axes") and hasattr(data, "variances")):
         return Contents(_numbers(data, what))
     if str(getattr(data, "kind", "COUNT")).upper().endswith("MEAN"):

@@ -1,4 +1,4 @@
-"""Makes the per-bin parameters and the auxiliary measurements that modifiers imply, as pyhf does."""
+"""The per-bin parameters and the auxiliary measurements that modifiers imply, as in pyhf."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ...expression import Expression
+from ...fitting.matrices import Mask
 from ...fitting.objective import Array
 from ...model.variables import Parameter, parameters_of
 from .description import (
@@ -25,13 +26,13 @@ BIN_BOUNDS = {"shapefactor": (0.0, 10.0), "shapesys": (1e-10, 10.0), "staterror"
 Use = tuple[Channel, Sample, BinFactors]
 
 
-def bin_constraints(kind: str, counts: Array, variances: Array) -> tuple[Array, Array, Array]:
+def bin_constraints(kind: str, counts: Array, variances: Array) -> tuple[Array, Array, Mask]:
     """Each bin's observed value and `Auxiliary.scale`, and whether it has anything to measure.
 
     A bin without content or uncertainty keeps a measurement of scale 1, and its factor is fixed.
     """
     valid = (counts > 0) & (variances > 0)
-    with np.errstate(over="ignore", divide="ignore"):
+    with np.errstate(all="ignore"):
         relative = np.sqrt(np.where(valid, variances, 1.0)) / np.where(valid, counts, 1.0)
         if kind == "staterror":
             return np.ones(len(counts)), relative, valid

@@ -286,7 +286,7 @@ class Channel(_Part):
     name: str
     observed: Array
     samples: tuple[Sample, ...]
-    edges: Array = field(default=None, kw_only=True)  # type: ignore[arg-type]
+    edges: Array = field(default=None, kw_only=True)  # type: ignore[arg-type,unused-ignore]
     label: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:

@@ -56,7 +56,8 @@ class Inputs(Parametrised):
         direct = {place[e]: k for k, e in enumerate(self.expressions) if e in place}
         taken = set(direct.values())
         indirect: list[int] = []
-        slopes, curvatures = {}, {}
+        slopes: dict[tuple[int, ...], Expression] = {}
+        curvatures: dict[tuple[int, ...], Expression] = {}
         for k, expression in enumerate(self.expressions):
             if k not in taken and (free := [p for p in parameters_of(expression) if p in place]):
                 first, second = derivatives(expression, free, "hessian")
@@ -138,5 +139,5 @@ class Inputs(Parametrised):
         if exact and wiring.curvatures:
             rows, *entries = wiring.curvature_places
             bends = self._evaluate(wiring.curvatures, points) * gradient[:, wiring.indirect[rows]]
-            np.add.at(result, (slice(None), *entries), bends)
+            np.add.at(result.transpose(1, 2, 0), tuple(entries), bends.T)
         return slopes, result

@@ -85,7 +85,8 @@ class Layout:
                 matrix = own.take(order, axis=1).take(order, axis=2)
             else:
                 matrix = np.zeros((count, n, n)) if matrix is None else matrix
-                matrix[:, slots[:, None], slots] += own
+                places = (np.arange(count)[:, None] * n + slots)[:, :, None] * n + slots
+                np.add.at(matrix.reshape(-1), places.ravel(), own.ravel())
         if level in ("value", "gradient"):
             return [value, gradient][: ORDERS[level]]
         return [value, gradient, np.zeros((count, n, n)) if matrix is None else matrix]

@@ -45,10 +45,9 @@ class HistFactory(BaseLikelihood):
         unconstrained: Iterable[Parameter] = (),
     ) -> None:
         extra = read_constraints(constraints)
-        if isinstance(channels, Description):
-            description = channels
-        else:
-            listed = Description(channels).channels  # type: ignore[arg-type]
+        description: Any = channels
+        if not isinstance(description, Description):
+            listed = Description(description).channels
             exempt = [poi, *unconstrained, *(p for c in extra for p in c.parameters)]
             description = complete(listed, {getattr(p, "name", p) for p in exempt})
         if not description.channels:

@@ -13,7 +13,7 @@ _SMALL = 30_000
 
 
 class LinearMap:
-    """result[..., targets[k]] += weights[k] × x[..., sources[k]], for `shape` = (inputs, outputs)."""
+    """y[..., targets[k]] += weights[k] × x[..., sources[k]]; `shape` is (inputs, outputs)."""
 
     def __init__(
         self, sources: Indices, targets: Indices, shape: tuple[int, int], weights: Any = None
@@ -36,6 +36,11 @@ class LinearMap:
         return cls(np.arange(len(groups)), groups, (len(groups), count))
 
     def __call__(self, x: Array) -> Array:
+        if self._dense and x.ndim == 2:
+            return x @ self._matrix
         rows = x if x.ndim == 2 else x.reshape(x.shape[0] * x.shape[1], self.shape[0])
-        result = rows @ self._matrix if self._dense else (self._matrix @ rows.T).T
+        if self._dense:
+            result = rows @ self._matrix
+        else:
+            result = (self._matrix @ (rows[0] if len(rows) == 1 else rows.T)).T
         return result.reshape(*x.shape[:-1], self.shape[1])

@@ -1,8 +1,8 @@
-"""Expected counts with their errors, before or after a fit: the yield table and the stacked plot."""
+"""Expected counts with errors, before or after a fit: the yield table and the stacked plot."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -87,11 +87,19 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
         tables = [_table(listed[k : k + step]) for k in range(0, len(listed), step)]
         return Report(f"{self.stage} yields", tables=tables, warning=self.warning)
 
-    def plot(self, ax: Axes | None = None, *, channel: str | None = None, **options: Any) -> Axes:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        channel: str | None = None,
+        band: float = True,
+        components: bool | Sequence[str] = True,
+        **options: Any,
+    ) -> Axes:
         """Draw the data over the stacked samples, with the band of the total and the pulls.
 
-        Without `channel`, all are drawn side by side, bin by bin. Options: `log`, `pulls`,
-        `stacked`, and `band` or `components` set to false to leave those out.
+        Without `channel`, all are drawn side by side, bin by bin. `band` is a number of sigmas, and
+        `components` false or the samples to draw. For other options, see `display.plot_fit`.
         """
         shown = list(self.values()) if channel is None else [self[channel]]
         counts, errors, observed = (
@@ -105,16 +113,22 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
         # The largest at the bottom of the stack.
         samples = dict(sorted(samples.items(), key=lambda item: item[1].sum()))
         single = len(shown) == 1
-        band = (counts - errors, counts + errors) if options.pop("band", True) else None
+        reach = float(band) * errors
+        if not isinstance(components, bool):
+            samples = {name: ByName(samples)[name] for name in components}
+        defaults: dict[str, Any] = {
+            "stacked": components is True,
+            "label": self.stage if self.warning is None else "Invalid fit",
+            "xlabel": axis_label(shown[0].name, shown[0].label) if single else "",
+        }
         ax = plot_fit(
             shown[0].edges if single else np.arange(len(counts) + 1.0),
             observed,
             counts,
-            components=samples if options.pop("components", True) else None,
-            band=band,
-            xlabel=axis_label(shown[0].name, shown[0].label) if single else "",
+            components=samples if components else None,
+            band=(counts - reach, counts + reach) if band and self.warning is None else None,
             ax=ax,
-            **{"stacked": True, "label": self.stage} | options,
+            **defaults | options,
         )
         if not single:
             _mark_channels(ax, shown)

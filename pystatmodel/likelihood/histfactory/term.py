@@ -197,10 +197,13 @@ class HistFactoryTerm(Term):
         counts = np.hstack([other.counts[:, :0], *(other.counts[:, span] for span in spans)])
         return self.copy_with(counts=counts, measured=measured)
 
+    def only_number(self) -> float:
+        return float(self.counts[0, 0])
+
     def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
         if self.counts.shape[1] != 1 or self.measured.shape[1]:
             return None
-        counts = count_outcomes([self._means(at)[0][0] for at in values])
+        counts = count_outcomes([self._means(at)[0][0] for at in values], self.only_number())
         return self.copy_with(counts=counts[:, None], measured=np.zeros((len(counts), 0))), counts
 
     def discrepancy(self, values: Resolved) -> Discrepancy:
