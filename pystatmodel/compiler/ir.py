@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from typing import Any
 
 DOUBLE, INT, BOOL, POINTER = "double", "i64", "i1", "ptr"
+# LLVM's time on a function grows as the square of its length, unless it does not optimise.
+_LONGEST_OPTIMISED = 8000
 
 
 def vector(element: str, width: int) -> str:
@@ -212,7 +214,8 @@ class Function:
         self._enter(after, f"br label %{head}")
 
     def __str__(self) -> str:
-        attributes = "nounwind noinline" + ("" if self.hot else " optnone")
+        optimised = self.hot and len(self._body) < _LONGEST_OPTIMISED
+        attributes = "nounwind noinline" + ("" if optimised else " optnone")
         head = f"define void @{self.name}({', '.join(map(str, self.args))}) {attributes} #0 {{"
         lines = [head, *self._entry, "br label %start", "start:", *self._body, "ret void", "}"]
         return "\n".join(lines)
