@@ -253,7 +253,10 @@ def _draw_model(
     ax.plot(x, heights("total", total), color=colour, lw=2, label=style.plain(label), gid="model")
     if band is not None:
         lower, upper = (heights("band", end) for end in band)
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.3, lw=0, label="Uncertainty")
+        # A tint would change the colours of a stack beneath it.
+        hatched = {"facecolor": "none", "edgecolor": style.ink(), "hatch": "////", "alpha": 0.6}
+        look = hatched if stacked and components else {"color": colour, "alpha": 0.3}
+        ax.fill_between(x, lower, upper, lw=0, label="Uncertainty", **look)
     parts = [(name, heights(name, values)) for name, values in (components or {}).items()]
     top = sum((part for _, part in parts), np.zeros(x.size))
     for index, (name, part) in enumerate(parts, first + 1):
