@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...expression import ZERO, lift, stable, substitute, symbols
+from ...expression import ZERO, derivative, lift, ordered, stable, substitute, symbols
 from ...expression import Expression as E
 from ...expression.operations import add_up, exp, join, maximum, sqrt, where
 from ...expression.special import ROOT_HALF, erfcx_positive, faddeeva, normal_probability
 from ..columns import Columns
 from ..frozen import memoised
 from ..pdf import PDF, Resolved
-from ..regions import Box, integrate_box, is_infinite
+from ..regions import Box, integrate_box, is_infinite, is_whole
 from ..variables import Category
 from .areas import FAR, span
 from .backgrounds import listed
@@ -120,6 +120,15 @@ class Decay(PDF):
         return lifetime * true + bias + sigma * rng.standard_normal(size)
 
 
+def _mean_over(tag: Category, term: E) -> E:
+    """The mean over the tag's states; for tag · anything it is plainly zero."""
+    steps = {n.op for n in ordered([term]) if tag in n.varying}
+    arithmetic = steps <= {"symbol", "add", "subtract", "multiply", "divide", "negative"}
+    if arithmetic and tag not in derivative(term, tag).varying:
+        return substitute(term, {tag: np.mean(tag.codes)})
+    return add_up(substitute(term, {tag: code}) for code in tag.codes) / len(tag.codes)
+
+
 class MixingDecay(PDF):
     """A `Decay` that oscillates, normalised over the time and over the `Category` `tags`.
 
@@ -187,8 +196,18 @@ class MixingDecay(PDF):
 
     def shape_integral(self, box: Box) -> E:
         t = self.variables[0]
-        body = super().shape_integral({t: box[t]}) if t in box else self.shape
-        return integrate_box(body, {v: box[v] for v in box if v is not t}, frozenset())
+        tags: dict[Any, Any] = {v: ends for v, ends in box.items() if v is not t}
+        if t not in box or not self.has_shortcuts():
+            return integrate_box(self.shape, box, frozenset())
+        # The area is linear in the coefficients. Summed over a tag, the oscillation often cancels.
+        a, count = dict(self.arguments), 1
+        timing = symbols(*(a[k] for k in ("lifetime", "delta_m", "delta_gamma", "sigma", "bias")))
+        for tag in [v for v in tags if v not in timing and is_whole(v, tags[v])]:
+            a |= {key: _mean_over(tag, a[key]) for key in ("cosh", "sinh", "cos", "sin")}
+            count *= len(tag.codes)
+            del tags[tag]
+        area = PDF.shape_integral(self.copy_with(arguments=a), {t: box[t]})
+        return count * integrate_box(area, tags, frozenset())
 
     def _for_each_tag(self, expression: E) -> list[E]:
         tags: Any = self.variables[1:]

@@ -100,7 +100,7 @@ def _cut_off(limits: Sequence[tuple[Any, Any]], means: list[E], matrix: Any) -> 
         from scipy.stats import multivariate_normal
 
         scale = np.sqrt(np.diag(matrix))
-        low, high = (np.reshape(ends, (-1, 2)).T.astype(float) - np.array(means, float)) / scale
+        low, high = (np.array(ends, float).reshape(-1, 2).T - np.array(means, float)) / scale
         normal = multivariate_normal(cov=matrix / np.outer(scale, scale), abseps=1e-6)
         return lift(normal.cdf(high, lower_limit=low, rng=0))
     shares = [_share(pair, means[k], matrix[k, k]) for k, pair in enumerate(limits)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ...expression import ONE, lift
+from ...expression import ONE, ZERO, lift
 from ...expression import Expression as E
 from ...expression.operations import add_up, all_of, exp, floor, join
 from ...expression.special import gammaln
@@ -87,9 +87,9 @@ class _Simplex(PDF):
         density = join((x >= 0) & (x <= total), self._step_density(x, total, *weights), 0)
         if x not in cut:
             return density * self._chain(order, cut, total - x, k + 1)
-        low, high = overlap(*cut[x], lift(0), total)
+        low, high = overlap(cut[x][0], cut[x][1], ZERO, total)
         if k + 1 == last < len(order):  # the last variable takes what this one leaves
-            least, most = overlap(*cut[order[-1]], lift(0), total)
+            least, most = overlap(cut[order[-1]][0], cut[order[-1]][1], ZERO, total)
             low, high = overlap(low, high, total - most, total - least)
         if k + 1 in (last, len(order)):
             return self._step_probability(low, high, total, *weights)
