@@ -7,13 +7,15 @@ that there would be without bounds.
 from __future__ import annotations
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ..fitting.objective import Array, Indices
+from .landscape import undetermined
 from .ratio import Ratio
-from .results import BANDS, CLsResult, CLsScan, TestResult
+from .results import BANDS, CLsResult, CLsScan, TestResult, UpperLimit
 from .roots import rising_roots
 
 
@@ -30,13 +32,19 @@ class Asymptotic:
     def __init__(self, ratio: Ratio) -> None:
         self.ratio, self.poi = ratio, ratio.parameters[0]
         self._asimov: dict[float, Ratio] = {}
+        self._points: dict[float, Array] = {}
         likelihood = ratio.likelihood
         self._has_asimov = likelihood.makes_data and not likelihood.weighted
+
+    def _generating(self, value: float) -> Array:
+        if value not in self._points:
+            self._points[value] = self.ratio.generating(value)
+        return self._points[value]
 
     def require_regular(self, value: float) -> None:
         """Raise if some parameter is undetermined under this hypothesis."""
         likelihood = self.ratio.likelihood
-        lost = self.ratio.undetermined(self.ratio.generating(value))
+        lost = undetermined(likelihood.objective, self._generating(value), self.ratio.indices)
         if names := [likelihood.free_parameters[k].name for k in lost]:
             raise ValueError(
                 f"At {self.poi.name} = {value:g} the likelihood does not depend on {names}, so the "
@@ -50,7 +58,7 @@ class Asymptotic:
         if not self._has_asimov:
             return self._observed_separation(values, truth)
         if truth not in self._asimov:
-            self._asimov[truth] = self.ratio.asimov(truth)
+            self._asimov[truth] = self.ratio.asimov(self._generating(truth))
         return np.sqrt(self._asimov[truth](values))
 
     def _observed_separation(self, values: Array, truth: float) -> Array:
@@ -144,14 +152,18 @@ class Asymptotic:
         ]
         return CLsScan(self.poi, tuple(results))
 
-    def limits(self, cl: float, null: float) -> Array:
-        """The five expected limits, then the observed one; inf for one beyond the upper bound."""
+    def upper_limit(self, cl: float, null: float) -> UpperLimit:
         self._require_unweighted()
         self.require_regular(null)
-        return self.crossings(cl, null)
+        limits = self.crossings(cl, null)
+        end = min(null + 1.15 * (limits.max() - null), self.poi.upper)
+        return UpperLimit.of(self.poi, cl, limits, scan=partial(self._scan_up_to, end, null))
+
+    def _scan_up_to(self, end: float, null: float) -> CLsScan:
+        return self.scan(np.linspace(null, end, 41), null)
 
     def crossings(self, cl: float, null: float) -> Array:
-        """`limits`, whether or not the formulae hold."""
+        """The five expected limits, then the observed one; inf for one above the upper bound."""
         ratio, alpha = self.ratio, 1 - cl
         goals = np.r_[BANDS - ndtri(alpha * ndtr(BANDS)), -ndtri(alpha / 2)]
 

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..fitting.objective import Array
-from ..likelihood import BaseLikelihood
+from ..likelihood import BaseLikelihood, FitError
 from ..model import Parameter
-from ..model.variables import number
 from .asymptotic import Asymptotic
+from .between import Comparison, compare
+from .blocks import checked_workers, draw_seed, whole_number
 from .profile import confidence_level
 from .ratio import Ratio, require_likelihood
 from .results import CLsResult, CLsScan, TestResult, UpperLimit
+from .toy_tests import ByToys
 
 
 class HypoTest:
-    """Tests of one parameter of interest."""
+    """Tests of one parameter μ, with the statistics of arXiv:1007.1727.
+
+    With t(μ) = 2 [min nll at μ − min nll], both within the parameters' bounds, `discovery` uses
+    q₀ = t(null) if μ̂ > null, `test` uses t, and CLs uses q = t if μ̂ < μ; otherwise they are 0.
+    The results are asymptotic unless `toys` is a count, which is then the number for each
+    hypothesis. Toys and Asimov data take the other parameters from the fit to the data under the
+    hypothesis generated. `workers` is the number of processes, as joblib counts them.
+
+    >>> import pystatmodel as psm
+    >>> n, s = psm.Observable("n"), psm.Parameter("s", 10, bounds=(0, None))
+    >>> test = HypoTest(psm.Likelihood(psm.Poisson(n, s + 340), 370), s)
+    >>> round(test.discovery().significance, 3), round(test.upper_limit().observed, 1)
+    (1.604, 63.1)
+    """
 
     def __init__(
         self,
@@ -28,23 +43,125 @@ class HypoTest:
         *,
         toys: int | None = None,
         rng: Any = None,
+        workers: int | None = None,
     ) -> None:
         self.likelihood = require_likelihood(likelihood, "HypoTest")
-        ratio = Ratio(likelihood, [likelihood.index(poi)])
-        self.poi, self._method = ratio.parameters[0], Asymptotic(ratio)
+        self.poi = likelihood.free_parameters[likelihood.index(poi)]
+        self.toys = None if toys is None else whole_number(toys, "toys")
+        self.workers, self._seed = checked_workers(workers), draw_seed(rng) if self.toys else ()
+        self._method = self._method_for(likelihood)
+
+    def _method_for(self, likelihood: BaseLikelihood) -> Asymptotic | ByToys:
+        ratio = Ratio(likelihood, [likelihood.index(self.poi)])
+        return (
+            ByToys(ratio, self.toys, self._seed, self.workers) if self.toys else Asymptotic(ratio)
+        )
 
     def discovery(self, null: float = 0) -> TestResult:
+        """The p-value of μ = null against larger values; the significance is Φ⁻¹(1 − p)."""
         return self._method.discovery(self.poi.checked(null))
 
+    def expected_significance(self, value: float | None = None, null: float = 0) -> float:
+        """The median significance of `discovery` if μ is `value`, by default its own value."""
+        value, null = (
+            self.poi.checked(self.poi.value if value is None else value),
+            self.poi.checked(null),
+        )
+        if value <= null:
+            raise ValueError(f"Give a value of '{self.poi.name}' above the null, {null:g}.")
+        return self._method.expected_significance(value, null)
+
     def test(self, value: float) -> TestResult:
+        """The p-value of μ = value against both sides; the significance is Φ⁻¹(1 − p/2)."""
         return self._method.test(self.poi.checked(value))
 
-    def cls(self, value: float) -> CLsResult:
-        return self._method.scan(np.array([self.poi.checked(value)]), 0.0).results[0]
+    def cls(self, value: float, *, null: float | None = None) -> CLsResult:
+        """CLs = P(q ≥ observed | μ = value) / P(q ≥ observed | μ = null).
 
-    def upper_limit(self, cl: float = 0.95) -> UpperLimit:
-        limits = self._method.limits(confidence_level(cl), 0.0)
-        if not np.isfinite(limits).all():
-            raise ValueError(f"A limit lies above the bound of '{self.poi.name}'. Widen the bound.")
-        scan = partial(self._method.scan, np.linspace(0, limits.max(), 41), 0.0)
-        return UpperLimit(self.poi, cl, float(limits[-1]), limits[:-1], scan)
+        `null` is the value that means background only: 0, or else the bound nearest to it.
+        """
+        return self.scan([value], null=null).results[0]
+
+    def scan(self, values: Iterable[float], *, null: float | None = None) -> CLsScan:
+        """`cls` at each of the values."""
+        points, null = np.array([self.poi.checked(value) for value in values]), self._null(null)
+        if not len(points) or points.min() < null:
+            raise ValueError(
+                f"CLs is for values of '{self.poi.name}' from the background's, {null:g}, upwards; "
+                f"got {points.tolist()}. For a two-sided test use test()."
+            )
+        return self._method.scan(points, null)
+
+    def _null(self, null: float | None) -> float:
+        null = self.poi.checked(np.clip(0, *self.poi.bounds) if null is None else null)
+        if null >= self.poi.upper:
+            raise ValueError(
+                f"CLs needs values above {null:g}, where '{self.poi.name}' has its bound."
+            )
+        return null
+
+    def upper_limit(self, cl: float = 0.95, *, null: float | None = None) -> UpperLimit:
+        """Where CLs falls to 1 − cl, for the data and for background-only data from −2σ to +2σ.
+
+        It finds its own bracket, and goes past the parameter's upper bound, with a warning, if it
+        must. With toys it spends them near the crossings, and reports the Monte Carlo errors.
+        """
+        cl, null, poi = confidence_level(cl), self._null(null), self.poi
+        limit = self._method.upper_limit(cl, null)
+        if not _found(limit) and poi.upper < np.inf:
+            wider = Parameter(poi.name, poi.value, bounds=(poi.lower, None), label=poi.label)
+            try:
+                again = self._method_for(self.likelihood.replace({poi: wider})).upper_limit(
+                    cl, null
+                )
+                limit = (
+                    dataclasses.replace(again, poi=poi) if np.isfinite(again.observed) else limit
+                )
+            except (ValueError, FitError):
+                pass  # The model ends at the bound.
+        if not np.isfinite(limit.observed):
+            raise ValueError(
+                f"CLs stays above {1 - cl:.3g} for all '{poi.name}' up to {poi.upper:g}: the data "
+                "set no upper limit. Widen the bound, if the model allows it."
+            )
+        if limit.observed > poi.upper:
+            warnings.warn(
+                f"The limit, {limit.observed:.6g}, lies above the bound of '{poi.name}', "
+                f"{poi.upper:g}. Widen the bound, if the model holds there.",
+                stacklevel=2,
+            )
+        return limit
+
+    @staticmethod
+    def between(
+        null: BaseLikelihood,
+        alternative: BaseLikelihood,
+        *,
+        statistic: Callable[[Any], float] | None = None,
+        toys: int | None = None,
+        rng: Any = None,
+        workers: int | None = None,
+    ) -> Comparison:
+        """Test one likelihood against another of the same data.
+
+        The statistic is 2 (min nll of the null − min nll of the alternative), which for simple
+        hypotheses is Neyman and Pearson's, or else `statistic(data)`; large values reject. Wilks's
+        χ² is used only if the null is `alternative.fix(…)` at an interior point and `toys` is not
+        given. Otherwise each hypothesis gets `toys` toys, 2000 by default, at its best fit.
+
+        >>> import pystatmodel as psm
+        >>> x, mean = psm.Observable("x"), psm.Parameter("mean", 0.0)
+        >>> free = psm.Likelihood(psm.Gaussian(x, mean, 1), [1.96])
+        >>> round(HypoTest.between(free.fix({mean: 0}), free).p_value, 3)
+        0.05
+        """
+        for likelihood in (null, alternative):
+            require_likelihood(likelihood, "HypoTest.between")
+        count = None if toys is None else whole_number(toys, "toys")
+        return compare(
+            null, alternative, statistic, count, draw_seed(rng), checked_workers(workers)
+        )
+
+
+def _found(limit: UpperLimit) -> bool:
+    return bool(np.isfinite([limit.observed, *limit.expected]).all())

@@ -1,20 +1,23 @@
-"""The profile likelihood ratio of one dataset, on which every test builds."""
+"""The profile likelihood ratio of the data and of toys, on which every test builds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import fitting
-from ..fitting import Minima, matrices
-from ..fitting.objective import Array
+from ..fitting import Minima
+from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood, FitResult
 from ..likelihood.result import raising_fit_error
 from ..likelihood.weights import profile_scales
 from ..model import Parameter
+from .blocks import Rows
+from .landscape import Survey, best_start, lowest
 
 
 def require_likelihood(likelihood: Any, owner: str) -> BaseLikelihood:
@@ -27,21 +30,30 @@ class Ratio:
     """t = 2 [min nll with the parameters at `indices` held − min nll]. Failures raise `FitError`."""
 
     def __init__(
-        self, likelihood: BaseLikelihood, indices: Sequence[int], starts: Array | None = None
+        self,
+        likelihood: BaseLikelihood,
+        indices: Sequence[int],
+        surveys: Sequence[Survey] = (),
+        starts: Array | None = None,
     ) -> None:
-        self.likelihood, self.indices, self._starts = likelihood, list(indices), starts
+        self.likelihood, self.indices = likelihood, list(indices)
+        self.surveys, self._starts = tuple(surveys), starts
         self.parameters: tuple[Parameter, ...] = tuple(
             likelihood.free_parameters[k] for k in indices
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ratio, (self.likelihood, self.indices, self._starts)
+        return Ratio, (self.likelihood, self.indices, self.surveys, self._starts)
 
     @cached_property
     def profile(self) -> fitting.Profile:
-        likelihood, starts = self.likelihood, self._starts
-        objective = likelihood.objective
-        minimum = likelihood.minimum() if starts is None else fitting.fit(objective, starts)
+        likelihood, objective = self.likelihood, self.likelihood.objective
+        starts = best_start(likelihood, self.surveys) if self._starts is None else self._starts
+        minimum = (
+            likelihood.minimum()
+            if starts is None
+            else fitting.fit(objective, starts, confirm=False)
+        )
         with raising_fit_error(likelihood):
             return fitting.Profile(objective, minimum, self.indices)
 
@@ -69,7 +81,14 @@ class Ratio:
     def held(self, values: Any) -> Minima:
         """The fits with the parameters of interest held at each of `values`."""
         with raising_fit_error(self.likelihood):
-            return self.profile.fits(values)
+            found = self.profile.fits(values)
+        if any(survey.refit for survey in self.surveys):
+            rows = np.arange(len(found.values))
+            objective = self.likelihood.objective
+            found.improve(
+                rows, lowest(objective, found.points, 0 * rows, self.indices, self.surveys)
+            )
+        return found
 
     def of(self, held: Minima) -> Array:
         """t for those fits; for weighted events, rescaled to agree with the corrected error."""
@@ -88,68 +107,62 @@ class Ratio:
             )
         return float(scale)
 
+    def hypotheses(self, values: Any) -> tuple[Array, Array]:
+        """t at each value, and the point at which data are generated under that hypothesis."""
+        held = self.held(values)
+        points = held.points.copy()
+        # Where the data rule a value out whatever the other parameters, those keep their best.
+        others = np.setdiff1d(np.arange(len(self.best)), self.indices)
+        points[np.ix_(~np.isfinite(held.values), others)] = self.best[others]
+        return self.of(held), points
+
     def generating(self, value: Any) -> Array:
-        """The point at which data are generated under a hypothesis: the fit with it held."""
-        held = self.held(value)
-        if np.isfinite(held.values[0]):
-            return held.points[0]
-        # The data rule the hypothesis out whatever the other parameters, so they keep their best.
-        point = self.best.copy()
-        point[self.indices] = value
-        return point
+        return self.hypotheses(value)[1][0]
 
-    def asimov(self, value: float) -> Ratio:
-        """The same ratio for the data expected under a hypothesis."""
-        point = self.generating(value)
+    def asimov(self, point: Array) -> Ratio:
+        """The same ratio for the data expected at a point."""
         expected = self.likelihood.asimov(self.likelihood.values_at(point))
-        return Ratio(expected, self.indices, point[None])
+        return Ratio(expected, self.indices, starts=point[None])
 
-    def undetermined(self, point: Array) -> list[int]:
-        """The other parameters that have no effect at `point`, but have beside it."""
-        return undetermined(self.likelihood.objective, point, self.indices)
-
-
-def beside(objective: fitting.Objective, point: Array, indices: Sequence[int]) -> Array:
-    """The point with the parameters at `indices` moved a little, into their bounds."""
-    low, high, here = objective.lower[indices], objective.upper[indices], point[indices]
-    size = np.maximum(abs(here), abs(objective.start[indices]))
-    step = 1e-2 * np.minimum(high - low, np.where(size > 0, size, 1.0))
-    moved = point.copy()
-    moved[indices] += np.where(here + step <= high, step, -step)
-    return moved
+    def of_toys(self, tested: Array, truth: Array | None = None) -> ToyRatio:
+        """The work that finds t at the point `tested`, for toys drawn there or at `truth`."""
+        return ToyRatio(tuple(self.indices), self.surveys, tested, truth)
 
 
-def undetermined(objective: fitting.Objective, point: Array, indices: Sequence[int]) -> list[int]:
-    """The parameters that matter only once those at `indices` leave `point`, like a peak's mass."""
-    others = [k for k in range(len(point)) if k not in indices]
-    if not others:
-        return []
-    with np.errstate(all="ignore"):
-        values, _, hessian = objective.hessian(np.array([point, beside(objective, point, indices)]))
-        curvature = abs(matrices.diagonal(matrices.as_batch(hessian)))
-    if not np.isfinite(values[0]):
-        return []
-    suspects = [k for k in others if not curvature[0, k] > 1e-4 * curvature[1, k]]
-    if not suspects:
-        return []
-    # Curvature says nothing of a threshold, nor of a peak far from all events: move each instead.
-    trials = np.tile(point, (len(suspects), 5, 1))
-    for trial, k in zip(trials, suspects, strict=True):
-        low, high = objective.lower[k], objective.upper[k]
-        reach = max(abs(point[k]), 1.0)
-        low, high = (
-            (low, high)
-            if high - low < np.inf
-            else np.clip([point[k] - reach, point[k] + reach], low, high)
-        )
-        trial[:, k] = low + (high - low) * np.array([0.07, 0.31, 0.53, 0.71, 0.97])
-    rows = trials.reshape(-1, len(point))
-    awake = rows.copy()
-    awake[:, indices] = beside(objective, point, indices)[indices]
-    with np.errstate(all="ignore"):
-        change = abs(
-            objective.value(np.concatenate([rows, awake])).reshape(2, -1, 5) - values[:, None, None]
-        )
-    largest = np.where(np.isfinite(change), change, 0.0).max(axis=2)
-    noise = 1e-11 * (abs(values[0]) + objective.events)
-    return [k for k, (at, off) in zip(suspects, largest.T, strict=True) if at <= noise < off]
+@dataclass(frozen=True)
+class ToyRatio:
+    """For each toy: `t` (NaN if a fit failed), the `estimate`, and the `slope` of the held fit."""
+
+    indices: tuple[int, ...]
+    surveys: tuple[Survey, ...]
+    tested: Array
+    truth: Array | None
+
+    def __call__(self, _: Any, batch: BaseLikelihood, which: Indices) -> Rows:
+        return self.summary(*self.fits(batch.objective, which))
+
+    def summary(self, held: Minima, best: Minima) -> Rows:
+        with np.errstate(invalid="ignore"):
+            t = np.maximum(2 * (held.values - best.values), 0.0)
+        t[~(best.converged & (held.converged | (held.values == np.inf)))] = np.nan
+        first = self.indices[0]
+        return {"t": t, "estimate": best.points[:, first], "slope": held.gradient[:, first]}
+
+    def fits(self, objective: fitting.Objective, which: Indices) -> tuple[Minima, Minima]:
+        """The fits with the parameters of interest held, and free."""
+        indices = list(self.indices)
+        held = lowest(objective, self.tested, which, indices, self.surveys)
+        near = np.where(held.converged[:, None], held.points, self.tested)
+        starts = near if self.truth is None else self.truth
+        best = lowest(objective, starts, which, (), self.surveys)
+        # Each fit is a second start for the other.
+        rows = np.flatnonzero(~best.converged | (best.values > held.values + 1e-6))
+        if rows.size:
+            again = self.tested if self.truth is None else near[rows]
+            best.improve(rows, lowest(objective, again, which[rows]))
+        rows = np.flatnonzero(~held.converged & best.converged & (held.values < np.inf))
+        if rows.size:
+            again = best.points[rows]
+            again[:, indices] = self.tested[indices]
+            held.improve(rows, lowest(objective, again, which[rows], indices))
+        return held, best

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..display import Report, Result, Table, format_measurement, inference, leve
 from ..fitting.objective import Array
 from ..model import Parameter
 from .profile import label_of
+from .tails import TIE, Tail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,6 +67,24 @@ class TestResult(Result):
     null_toys: Array | None = None
     #: False if no toy was as extreme as the data, so that `p_value` is only an upper bound.
     resolved: bool = True
+
+    @classmethod
+    def from_toys(
+        cls,
+        title: str,
+        name: str,
+        observed: float,
+        toys: Array,
+        *,
+        sides: int = 1,
+        tie: float = TIE,
+        **more: Any,
+    ) -> Self:
+        tail = Tail.of(toys, observed, tie)
+        significance, resolved = tail.significance(sides), tail.extreme > 0
+        return cls(
+            title, name, observed, tail.p_value, significance, tail.error, toys, resolved, **more
+        )
 
     @property
     def failed(self) -> int:
@@ -138,6 +158,11 @@ class CLsResult(Result):
         return self.cls_error
 
     @property
+    def toys(self) -> int:
+        """How many toys were fitted, under both hypotheses together."""
+        return 0 if self.signal_toys is None else 2 * len(self.signal_toys)
+
+    @property
     def failed(self) -> int:
         """How many toys' fits failed."""
         return count_failed(self.signal_toys, self.background_toys)
@@ -159,8 +184,7 @@ class CLsResult(Result):
             toys_line(self.signal_toys, self.background_toys),
         ]
         table = Table(["", *BAND_NAMES], [["expected", *(f"{v:.4g}" for v in self.expected)]])
-        toys = 0 if self.signal_toys is None else 2 * len(self.signal_toys)
-        warning = failure_warning(self.failed, toys)
+        warning = failure_warning(self.failed, self.toys)
         if not self.resolved:
             warning = "unresolved: too few toys are as extreme as the data. Use more toys"
         title = f"CLs at {self.poi.name} = {self.value:g}: {with_error(self.cls, self.cls_error)}"
@@ -214,18 +238,40 @@ class UpperLimit(Result):
     cl: float
     observed: float
     expected: Array
-    _scan: Callable[[], CLsScan] = field(repr=False)
     #: The Monte Carlo errors of `observed` and `expected`.
-    error: float = 0.0
-    expected_errors: Array = field(default_factory=lambda: np.zeros(len(BANDS)))
+    error: float
+    expected_errors: Array
+    _scan: Callable[[], CLsScan] | None = field(repr=False)
     #: How many toys were fitted in all, and how many of those fits failed.
     toys: int = 0
     failed: int = 0
 
+    @classmethod
+    def of(
+        cls,
+        poi: Parameter,
+        cl: float,
+        limits: Array,
+        errors: Array | None = None,
+        scan: Callable[[], CLsScan] | None = None,
+        **counts: int,
+    ) -> UpperLimit:
+        """From the five expected limits followed by the observed one."""
+        errors = np.zeros(len(limits)) if errors is None else errors
+        return cls(
+            poi, cl, float(limits[-1]), limits[:-1], float(errors[-1]), errors[:-1], scan, **counts
+        )
+
     @cached_property
     def scan(self) -> CLsScan:
         """CLs over the range of the limits; with toys, at the points that were tried."""
+        if self._scan is None:
+            raise ValueError("A search keeps no scans; use HypoTest at this point to get one.")
         return self._scan()
+
+    def without_scan(self) -> UpperLimit:
+        """A small copy, which holds neither the likelihood nor any toys."""
+        return dataclasses.replace(self, _scan=None)
 
     def __float__(self) -> float:
         return self.observed

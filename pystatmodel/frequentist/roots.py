@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from ..fitting.matrices import Mask
 from ..fitting.objective import Array, Indices
 
 
@@ -50,3 +52,53 @@ def rising_roots(
         if not rows.size:
             return x
     raise RuntimeError(f"No crossing was found between {low[rows[0]]:g} and {high[rows[0]]:g}.")
+
+
+class Crossing(NamedTuple):
+    """Where a rising function that is known only with errors passes zero."""
+
+    value: float
+    error: float
+    #: The points that lie within the bracket: those that cannot be told from zero.
+    near: Mask
+    #: The width of the bracket, which is infinite while nothing is known to lie above zero.
+    width: float
+    #: Where to look next.
+    trial: float
+
+
+def noisy_crossing(x: Array, y: Array, errors: Array) -> Crossing:
+    """Estimate the first zero of y(x) from some points. The lowest x is known to lie below it.
+
+    Points three errors from zero make a bracket. Those inside it are each moved to zero along the
+    bracket's slope, and averaged. With none inside, the function may jump, and the bracket is all.
+    """
+    known = np.isfinite(y)
+    clear = known & (abs(y) > 3 * errors)
+    above = np.flatnonzero(clear & (y > 0) & (x > x.min()))
+    high = above[x[above].argmin()] if above.size else None
+    right = np.inf if high is None else x[high]
+    below = np.flatnonzero((clear & (y < 0) & (x < right)) | (x == x.min()))
+    low = below[x[below].argmax()]
+    near = known & (x > x[low]) & (x < right)
+    weights = errors[near] ** -2.0
+    if high is not None:
+        slope = (y[high] - y[low]) / (right - x[low])
+    elif near.any():
+        slope = np.average(y[near] - y[low], weights=weights) / np.average(
+            x[near] - x[low], weights=weights
+        )
+    else:
+        slope = (y[low] - y[x.argmin()]) / (x[low] - x.min()) if x[low] > x.min() else 0.0
+    width, reach = right - x[low], x.max() - x.min()
+    if not slope > 0:
+        return Crossing(np.inf, np.inf, near, width, x.max() + reach)
+    if near.any():
+        value = np.average(x[near] - y[near] / slope, weights=weights)
+        error = weights.sum() ** -0.5 / slope
+    else:
+        value, error = x[low] - y[low] / slope, width / 12**0.5
+    value = float(np.clip(value, x[low], right))
+    margin = 0.0 if high is None else (0.05 if near.any() else 0.2) * width
+    trial = np.clip(value, x[low] + margin, min(right - margin, x.max() + 3 * reach))
+    return Crossing(value, float(error), near, width, float(trial))

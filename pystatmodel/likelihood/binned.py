@@ -151,10 +151,15 @@ class BinnedTerm(RowsTerm):
     def observing(self, other: Self) -> Self:
         return self.with_counts(other.counts)
 
+    def only_number(self) -> float:
+        return float(self.counts[0, 0])
+
     def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
         if self.counts.shape[1] > 1 or self.model.yield_ is None:
             return None
-        counts = count_outcomes([self._generating_counts(at)[0] for at in values])
+        counts = count_outcomes(
+            [self._generating_counts(at)[0] for at in values], self.only_number()
+        )
         return self.with_counts(counts[:, None]), counts
 
     def discrepancy(self, values: Resolved) -> Discrepancy:

@@ -12,13 +12,13 @@ from ..fitting.objective import Array
 _MOST_EVENTS = 5_000_000
 
 
-def count_outcomes(means: Sequence[float]) -> Array:
-    """All counts that are not negligible for any of these Poisson means."""
+def count_outcomes(means: Sequence[float], observed: float) -> Array:
+    """The observed count, rounded, and all that are not negligible for these Poisson means."""
     low, high = min(means), max(means)
     first, last = max(0, math.floor(low - 8 * low**0.5)), math.ceil(high + 8 * high**0.5 + 25)
     if last - first > _MOST_EVENTS:
         raise ValueError(f"A mean of {high:g} has too many likely counts; use asymptotic methods.")
-    return np.arange(first, last + 1, dtype=np.float64)
+    return np.union1d(np.arange(first, last + 1), np.round(observed))
 
 
 def count_uniforms(counts: Array, expected: Array, rng: np.random.Generator) -> Array:

@@ -119,8 +119,12 @@ class Term(Parametrised):
         """The same model with the datasets of a term of the same kind and another model."""
         raise NotImplementedError
 
+    def only_number(self) -> float:
+        """The count or the measurement, for a term that has `outcomes` or `quantiles`."""
+        raise NotImplementedError
+
     def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
-        """If its data are one count: a batch of all counts likely at any of `values`, and those."""
+        """If its data are one count: a batch of it and all counts likely at `values`, and those."""
         return None
 
     def quantiles(self, values: Resolved, count: int) -> tuple[Self, Array] | None:

@@ -242,6 +242,9 @@ class UnbinnedTerm(RowsTerm):
         plain = self.model.yield_ is None and not (self.weighted or self.region)
         return plain and self.events == 1 and len(self.model.variables) == 1
 
+    def only_number(self) -> float:
+        return float(self.table.columns[self.model.variables[0]][0])
+
     def _one_each(self, numbers: Array) -> tuple[Self, Array]:
         columns = {o: np.tile(column, len(numbers)) for o, column in self.conditionals().items()}
         columns[self.model.variables[0]] = numbers
@@ -251,7 +254,8 @@ class UnbinnedTerm(RowsTerm):
     def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
         if not (self._is_one_number() and is_counted(self.model, self.model.variables[0])):
             return None
-        return self._one_each(likely_counts(self.model, values, self.conditionals()))
+        counts = likely_counts(self.model, values, self.conditionals())
+        return self._one_each(np.union1d(counts, np.round(self.only_number())))
 
     def quantiles(self, values: Resolved, count: int) -> tuple[Self, Array] | None:
         if not self._is_one_number() or is_counted(self.model, self.model.variables[0]):

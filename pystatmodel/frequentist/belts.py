@@ -1,0 +1,185 @@
+"""What a Neyman construction returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import display
+from ..display import Report, Result, Table, inference, level_label
+from ..fitting import Interval
+from ..fitting.matrices import Mask
+from ..fitting.objective import Array
+from ..model import Parameter
+from ..model.variables import given_values
+from .profile import label_of
+from .results import failure_warning, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class NeymanInterval(Interval):
+    """An `Interval` that also has the Monte Carlo errors of its ends, and its count of toys."""
+
+    lower_error: float
+    upper_error: float
+    toys: int
+    failed: int
+
+    def __init__(
+        self,
+        segments: Any,
+        errors: tuple[float, float] = (0.0, 0.0),
+        toys: int = 0,
+        failed: int = 0,
+        **named: Any,
+    ) -> None:
+        super().__init__(segments, **named)
+        vars(self).update(lower_error=errors[0], upper_error=errors[1], toys=toys, failed=failed)
+
+    def _report(self) -> Report:
+        report = super()._report()
+        lines = list(report.lines)
+        if self.toys:
+            lines.append(f"From {self.toys} toys, of which {self.failed} failed")
+        if self.toys and not self.empty:
+            errors = f"{self.lower_error:.2g} and {self.upper_error:.2g}"
+            lines.append(f"Monte Carlo errors of the ends: {errors}")
+        return Report(report.title, lines, warning=failure_warning(self.failed, self.toys))
+
+
+class Coverage(float):
+    """How often the interval holds the true value: a float, with its Monte Carlo `error`."""
+
+    error: float
+
+    def __new__(cls, value: float, error: float = 0.0) -> Coverage:
+        coverage = super().__new__(cls, value)
+        coverage.error = error
+        return coverage
+
+    def __str__(self) -> str:
+        return with_error(float(self), self.error)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Belt(Result):
+    """At each of the `points`, the `lower` and `upper` ends of the outcomes that are accepted.
+
+    An outcome is the count or the measurement if there is only one, and otherwise the estimate.
+    """
+
+    poi: Parameter
+    cl: float
+    points: Array
+    lower: Array
+    upper: Array
+    #: The p-value of the data at each point, which is accepted where that is above 1 − cl.
+    p_values: Array
+    #: The probability of the accepted outcomes.
+    probability: Array
+    outcome: str
+    observed: float
+
+    @property
+    def accepted(self) -> Mask:
+        """The points that the data accept."""
+        return self.p_values > 1 - self.cl
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the belt, with the observed outcome."""
+        margin = 0.5 * (self.outcome == "count")
+        estimated = self.outcome == "estimate"
+        xlabel = (
+            display.style.Markup(f"Estimate of {label_of(self.poi)}")
+            if estimated
+            else self.outcome.capitalize()
+        )
+        return inference.plot_belt(
+            self.points,
+            self.lower - margin,
+            self.upper + margin,
+            self.observed,
+            label=level_label(self.cl),
+            xlabel=xlabel,
+            ylabel=label_of(self.poi),
+            ax=ax,
+        )
+
+    def _report(self) -> Report:
+        step = -(-len(self.points) // 20)
+        table = np.column_stack([self.points, self.lower, self.upper, self.p_values])[::step]
+        header = [self.poi.name, f"{self.outcome} from", "to", "p of the data"]
+        lines = [f"{len(self.points)} points; observed {self.outcome} {self.observed:.6g}"]
+        rows = [[f"{v:.4g}" for v in row] for row in table]
+        return Report(f"Belt at {level_label(self.cl)}", lines, [Table(header, rows)])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Region(Result):
+    """The points of two parameters at which t is at most its `critical` value.
+
+    `statistic` and `critical` are (len(x), len(y)). `paths` are the closed (n, 2) edges of the
+    region, which may have several pieces, or none. `point in region` tests one point.
+    """
+
+    parameters: tuple[Parameter, ...]
+    cl: float
+    x: Array
+    y: Array
+    statistic: Array
+    critical: Array
+    paths: list[Array]
+    best: tuple[float, ...]
+    toys: int
+    failed: int
+
+    @property
+    def accepted(self) -> Mask:
+        return self.statistic <= self.critical
+
+    @property
+    def empty(self) -> bool:
+        return not self.accepted.any()
+
+    def __contains__(self, point: Any) -> bool:
+        from scipy.interpolate import interpn
+
+        if isinstance(point, Mapping):
+            given = given_values(point, self.parameters)
+            point = [given[p] for p in self.parameters]
+        room = self.critical - np.minimum(self.statistic, 1e6)
+        return bool(
+            interpn((self.x, self.y), room, point, bounds_error=False, fill_value=-1)[0] >= 0
+        )
+
+    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw the region and the best fit. Pass the axes on to add another level."""
+        x, y = map(label_of, self.parameters)
+        options = {"xlabel": x, "ylabel": y} | options
+        ax = display.plot_contours({self.cl: self.paths}, self.best, ax=ax, **options)
+        for axis, points in (("x", self.x), ("y", self.y)):
+            if 0 < 100 * points[0] <= points[-1]:
+                ax.set(**{f"{axis}lim": points[[0, -1]], f"{axis}scale": "log"})
+        return ax
+
+    def _report(self) -> Report:
+        title, warning = (
+            f"Region at {level_label(self.cl)}",
+            failure_warning(self.failed, self.toys),
+        )
+        lines = [f"From {self.toys} toys, of which {self.failed} failed"]
+        if not self.paths:
+            return Report(f"{title}: empty", lines, warning=warning)
+        rows = [
+            [p.name, *(f"{v:.6g}" for v in (best, column.min(), column.max()))]
+            for p, best, column in zip(
+                self.parameters, self.best, np.concatenate(self.paths).T, strict=True
+            )
+        ]
+        table = Table(["parameter", "best", "from", "to"], rows)
+        return Report(title, [f"{len(self.paths)} path(s)", *lines], [table], warning)

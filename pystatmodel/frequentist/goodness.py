@@ -1,0 +1,201 @@
+"""`goodness_of_fit`: whether the fitted model describes the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, digamma, polygamma
+
+from ..display import Report
+from ..fitting.objective import Array, Indices
+from ..likelihood import BaseLikelihood, FitError, FitResult
+from ..likelihood.discrepancy import Discrepancy
+from .blocks import Job, Rows, Seed, Toys, draw_seed, named_values, stream, whole_number
+from .landscape import lowest
+from .results import TestResult
+from .tails import Tail, chi2_significance
+
+DEFAULT_TOYS = 1000
+
+
+def _anderson_darling(u: Array) -> tuple[float, float]:
+    u = np.clip(u, 1e-300, 1 - 2**-53)
+    found = -len(u) - np.mean((2 * np.arange(len(u)) + 1) * (np.log(u) + np.log1p(-u[::-1])))
+    return found, found
+
+
+def _kolmogorov_smirnov(u: Array) -> tuple[float, float]:
+    found = np.max(abs(u - (np.arange(len(u)) + 0.5) / len(u))) + 0.5 / len(u)
+    return found, found * math.sqrt(len(u))
+
+
+def _cramer_von_mises(u: Array) -> tuple[float, float]:
+    found = 1 / (12 * len(u)) + np.sum((u - (np.arange(len(u)) + 0.5) / len(u)) ** 2)
+    return found, found
+
+
+def _moran(u: Array) -> tuple[float, float]:
+    gaps, m = np.diff(np.r_[0, u, 1]), len(u) + 1
+    found = -np.log(np.maximum(gaps, 1e-17)).sum()
+    mean, variance = m * (digamma(m) - digamma(1)), m * polygamma(1, 1) - m * m * polygamma(1, m)
+    return found, (found - mean) / math.sqrt(variance)
+
+
+def _greenwood(u: Array) -> tuple[float, float]:
+    found, m = np.sum(np.diff(np.r_[0, u, 1]) ** 2), len(u) + 1
+    return found, (found * (m + 1) - 2) / math.sqrt(4 * (m - 1) / ((m + 2) * (m + 3)))
+
+
+#: From sorted cumulative probabilities: the statistic, and that on a scale that is the same for
+#: any number of events, which differs from toy to toy.
+_OF_EVENTS: dict[str, Callable[[Array], tuple[float, float]]] = {
+    "anderson-darling": _anderson_darling,
+    "ks": _kolmogorov_smirnov,
+    "cramer-von-mises": _cramer_von_mises,
+    "moran": _moran,
+    "greenwood": _greenwood,
+}
+_OF_COUNTS = ("saturated", "pearson")
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class GoodnessOfFit(TestResult):
+    """A small `p_value` speaks against the model. `dof` is None for the tests of events."""
+
+    test: str
+    dof: int | None
+
+    def _dof(self) -> int | None:
+        return self.dof if self.dof and self.dof > 0 else None
+
+    def _lines(self) -> list[str]:
+        return super()._lines() + [f"{self.dof} degree(s) of freedom"] * (self.dof is not None)
+
+    def _report(self) -> Report:
+        if not math.isnan(self.p_value):
+            return super()._report()
+        warning = "no degree of freedom is left, so there is nothing to test"
+        return Report(self.title, self._lines()[1:], warning=warning)
+
+
+def goodness_of_fit(
+    fit: FitResult,
+    test: str | None = None,
+    *,
+    toys: int | None = None,
+    rng: Any = None,
+    workers: int | None = None,
+) -> GoodnessOfFit:
+    """Test a fit against all alternatives.
+
+    For counts and for measurements with known errors, "saturated" (the default) and "pearson"
+    include the auxiliary measurements and are compared with χ², unless `toys` is given or too many
+    bins expect next to nothing. For events, "anderson-darling" (the default), "ks",
+    "cramer-von-mises", "moran" and "greenwood" test their cumulative probabilities against toys,
+    1000 by default, each of which is fitted again.
+
+    >>> import numpy as np, pystatmodel as psm
+    >>> x, n = psm.Observable("x", 0, 3), psm.Parameter("n", 30, bounds=(0, None))
+    >>> fit = psm.Likelihood(psm.Uniform(x).extended(n), ([10, 20, 30], np.arange(4))).fit()
+    >>> result = goodness_of_fit(fit, "pearson")
+    >>> round(result.statistic, 4), result.dof, round(result.p_value, 4)
+    (10.0, 2, 0.0067)
+    """
+    if not isinstance(fit, FitResult):
+        raise TypeError(f"goodness_of_fit takes the result of fit(), not {type(fit).__name__}.")
+    if test is not None and test not in (*_OF_COUNTS, *_OF_EVENTS):
+        raise ValueError(f"The test is one of {[*_OF_COUNTS, *_OF_EVENTS]}, not {test!r}.")
+    if not fit.minimum.converged:
+        raise FitError(f"The fit failed, so it cannot be tested: {fit.status}", fit)
+    likelihood, point, seed = fit.likelihood, fit.minimum.point, draw_seed(rng)
+    if likelihood.weighted or not likelihood.makes_data:
+        raise ValueError(
+            "A goodness of fit needs to know how the data are distributed, which the model says "
+            "neither of weighted events nor in an ExternalLikelihood. Fit a histogram, weighted or not."
+        )
+    count = None if toys is None else whole_number(toys, "toys")
+    chosen = likelihood.choosing(fit.minimum.choice)
+    misfit = _discrepancy(chosen, point)
+    test = test or ("anderson-darling" if misfit is None else "saturated")
+    title, dof = f"Goodness of fit ({test})", None
+    if test in _OF_COUNTS:
+        if misfit is None:
+            raise ValueError(
+                f"The '{test}' test needs bins. Fit a histogram, or use one of {list(_OF_EVENTS)}."
+            )
+        dof = misfit.measurements - int(np.count_nonzero(~fit.minimum.unused))
+        statistic = scaled = getattr(misfit, test)
+        # Each sparse bin takes about one from χ², whose standard deviation is √(2 dof).
+        if count is None and (dof < 1 or misfit.sparse < math.sqrt(2 * dof)):
+            p_value, z = (
+                (float(chdtrc(dof, statistic)), chi2_significance(statistic, dof))
+                if dof > 0
+                else (np.nan, np.nan)
+            )
+            return GoodnessOfFit(title, test, statistic, p_value, z, test=test, dof=dof)
+    else:
+        statistic, scaled = _of_events(test, chosen, point, np.random.default_rng(seed))
+    job = Job(
+        partial(_refit, test, point, seed),
+        named_values(likelihood, point),
+        count or DEFAULT_TOYS,
+        seed,
+    )
+    (found,) = Toys([likelihood], workers).run([job], 256)
+    tail = Tail.of(found["scaled"], scaled)
+    return GoodnessOfFit(
+        title,
+        test,
+        statistic,
+        tail.p_value,
+        tail.significance(),
+        tail.error,
+        found["statistic"],
+        tail.extreme > 0,
+        test=test,
+        dof=dof,
+    )
+
+
+def _discrepancy(likelihood: BaseLikelihood, point: Array) -> Discrepancy | None:
+    values, parts = likelihood.values_at(point), []
+    for term in likelihood.terms:
+        if (part := term.discrepancy(values)) is None:
+            return None
+        parts.append(part)
+    return Discrepancy.total(*parts)
+
+
+def _of_events(
+    test: str, likelihood: BaseLikelihood, point: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The statistic, summed over channels and variables."""
+    values, total = likelihood.values_at(point), np.zeros(2)
+    for term in (term for term in likelihood.terms if not term.is_auxiliary):
+        levels = term.uniforms(values, rng)
+        if levels is None:
+            raise ValueError(f"The '{test}' test needs events or counts, not Asimov data.")
+        # Their differences are uniform too, unless the model has missed a correlation.
+        for row in (*levels, *np.diff(levels, axis=0) % 1) if levels.size else ():
+            total += _OF_EVENTS[test](np.sort(row))
+    return float(total[0]), float(total[1])
+
+
+def _refit(
+    test: str, start: Array, seed: Seed, _: Any, batch: BaseLikelihood, which: Indices
+) -> Rows:
+    minima = lowest(batch.objective, start, which)
+    found = np.full((len(which), 2), np.nan)
+    for row in np.flatnonzero(minima.converged).tolist():
+        toy, point = batch.dataset(int(which[row])).choosing(minima.choice[row]), minima.points[row]
+        if test in _OF_COUNTS:
+            found[row] = getattr(_discrepancy(toy, point), test)
+        else:  # the fitted value tells toys of different blocks apart
+            own = np.random.default_rng(stream(seed, which[row], np.float32(minima.values[row])))
+            found[row] = _of_events(test, toy, point, own)
+    return {"statistic": found[:, 0], "scaled": found[:, 1]}

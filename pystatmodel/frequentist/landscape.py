@@ -1,0 +1,223 @@
+"""Fits that find the lowest of many minima, such as those in the mass of a peak."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..fitting import Minima, Objective, matrices, minimise
+from ..fitting.matrices import Mask
+from ..fitting.objective import Array, Indices
+from ..likelihood import BaseLikelihood
+
+_MOST_POINTS, _VALLEYS_TRIED, _ROWS_AT_ONCE = 600, 3, 2**15
+
+
+def beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
+    """The point with the parameters at `indices` moved a little, into their bounds."""
+    low, high, here = objective.lower[indices], objective.upper[indices], point[indices]
+    size = np.maximum(abs(here), abs(objective.start[indices]))
+    step = 1e-2 * np.minimum(high - low, np.where(size > 0, size, 1.0))
+    moved = point.copy()
+    moved[indices] += np.where(here + step <= high, step, -step)
+    return moved
+
+
+def undetermined(objective: Objective, point: Array, indices: Sequence[int]) -> list[int]:
+    """The parameters that matter only once those at `indices` leave `point`, like a peak's mass."""
+    others = [k for k in range(len(point)) if k not in indices]
+    if not others:
+        return []
+    pair = np.array([point, beside(objective, point, indices)])
+    with np.errstate(all="ignore"):
+        values, _, hessian = objective.hessian(pair)
+        curvature = abs(matrices.diagonal(matrices.as_batch(hessian)))
+        suspects = [k for k in others if not curvature[0, k] > 1e-4 * curvature[1, k]]
+        if not (suspects and np.isfinite(values[0])):
+            return []
+        # Curvature says nothing of a threshold, nor of a peak far from all events: move each too.
+        shares = np.array([0.07, 0.31, 0.53, 0.71, 0.97])
+        trials = np.tile(pair[:, None, None], (1, len(suspects), len(shares), 1))
+        for row, k in enumerate(suspects):
+            low, high, reach = objective.lower[k], objective.upper[k], max(abs(point[k]), 1.0)
+            if high - low == np.inf:
+                low, high = max(low, point[k] - reach), min(high, point[k] + reach)
+            trials[:, row, :, k] = low + (high - low) * shares
+        moved = objective.value(trials.reshape(-1, len(point))).reshape(trials.shape[:3])
+        change = abs(moved - values[:, None, None])
+    largest = np.where(np.isfinite(change), change, 0.0).max(axis=2)
+    noise = 1e-11 * (abs(values[0]) + objective.events)
+    return [k for k, (off, on) in zip(suspects, largest.T, strict=True) if off <= noise < on]
+
+
+class Span(NamedTuple):
+    """A parameter's range, spaced logarithmically if it covers two decades or more."""
+
+    low: float
+    high: float
+
+    @property
+    def logarithmic(self) -> bool:
+        return 0 < 100 * self.low <= self.high
+
+    def at(self, shares: Array) -> Array:
+        if self.logarithmic:
+            inside = self.low * (self.high / self.low) ** shares
+        else:
+            inside = self.low + (self.high - self.low) * shares
+        return np.where(shares >= 1, self.high, np.minimum(inside, self.high))
+
+    def points(self, count: int) -> Array:
+        return self.at(np.linspace(0, 1, count))
+
+
+def resolving_points(
+    likelihood: BaseLikelihood, point: Array, switch: int, index: int, step: float, most: int
+) -> Array:
+    """Values of an undetermined parameter, between which the signal's shape changes by `step`.
+
+    The distance is that of the Fisher metric of a faint signal: for a Gaussian peak's mean, one
+    unit is √2 widths. `switch` is the parameter that turns the signal on.
+    """
+    objective = likelihood.objective
+    span, awake = (
+        Span(objective.lower[index], objective.upper[index]),
+        beside(objective, point, [switch]),
+    )
+    edges = np.linspace(0, 1, 8)
+    lengths = np.zeros(len(edges) - 1)
+    for k, centre in enumerate(
+        span.at((edges[1:] + edges[:-1]) / 2) if likelihood.makes_data else ()
+    ):
+        awake[index] = centre
+        expected = likelihood.asimov(likelihood.values_at(awake)).objective
+        with np.errstate(all="ignore"):
+            information = matrices.diagonal(matrices.as_batch(expected.information(awake[None])[2]))
+            metric = np.sqrt(information[0, index] / information[0, switch])
+        lengths[k] = metric / abs(awake - point)[switch] * np.diff(span.at(edges))[k]
+    # Where the metric says nothing, as of a threshold, the points are evenly spread.
+    known = np.isfinite(lengths) & (lengths > 0)
+    lengths = np.maximum(np.where(known, lengths, 8 * step), step)
+    distance = np.r_[0, np.cumsum(lengths)]
+    count = min(math.ceil(distance[-1] / step) + 1, most)
+    return span.at(np.interp(np.linspace(0, distance[-1], count), distance, edges))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A grid over some parameters, from whose lowest valleys fits are started."""
+
+    indices: tuple[int, ...]
+    axes: tuple[Array, ...]
+    #: Whether the other parameters are fitted at each point of the grid, or only kept.
+    refit: bool
+
+    @classmethod
+    def of_undetermined(
+        cls, likelihood: BaseLikelihood, point: Array, switch: int
+    ) -> Survey | None:
+        """Over the bounded parameters that are undetermined at `point`, if there are any."""
+        objective = likelihood.objective
+        lost = undetermined(objective, point, [switch])
+        lost = [k for k in lost if objective.upper[k] - objective.lower[k] < np.inf][:4]
+        if not lost:
+            return None
+        axes = [resolving_points(likelihood, point, switch, k, 0.7, _MOST_POINTS) for k in lost]
+        thinning = (math.prod(map(len, axes)) / _MOST_POINTS) ** (1 / len(axes))
+        return cls(tuple(lost), tuple(a[:: max(1, round(thinning))] for a in axes), refit=True)
+
+    @classmethod
+    def of_signal(cls, likelihood: BaseLikelihood, point: Array) -> Survey | None:
+        """The same, for any parameter that turns a part of the model off by being zero."""
+        objective = likelihood.objective
+        switches = np.flatnonzero((objective.lower <= 0) & (objective.upper > 0))
+        # Each try costs a Hessian, so the likeliest come first.
+        for k in sorted(switches.tolist(), key=lambda k: objective.lower[k] < 0)[:12]:
+            off = np.where(np.arange(len(point)) == k, 0.0, point)
+            if survey := cls.of_undetermined(likelihood, off, k):
+                return survey
+        return None
+
+    @classmethod
+    def of_bounds(cls, objective: Objective, indices: Sequence[int]) -> Survey | None:
+        """Over the whole of these parameters' ranges, if those are finite."""
+        spans = [Span(objective.lower[k], objective.upper[k]) for k in indices]
+        if not all(span.high - span.low < np.inf for span in spans):
+            return None
+        count = 200 if len(spans) == 1 else 48
+        return cls(tuple(indices), tuple(span.points(count) for span in spans), refit=False)
+
+    def explore(
+        self, objective: Objective, starts: Array, which: Indices, fixed: Mask
+    ) -> tuple[Array, Array]:
+        """For each dataset, the (B, G) values on the grid, and the (B, G, n) points."""
+        grid = np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, len(self.axes))
+        points = np.repeat(starts[:, None], len(grid), axis=1)
+        points[:, :, self.indices] = grid
+        rows, datasets = points.reshape(-1, starts.shape[1]), np.repeat(which, len(grid))
+        if not self.refit:
+            return objective.value(rows, datasets).reshape(len(starts), -1), points
+        held = fixed | np.isin(np.arange(len(fixed)), self.indices)
+        found = minimise(objective, rows, datasets, fixed=held, tolerance=1e-2)
+        return found.values.reshape(len(starts), -1), found.points.reshape(points.shape)
+
+    def improve(
+        self, minima: Minima, objective: Objective, starts: Array, which: Indices, fixed: Mask
+    ) -> None:
+        """Replace, in place, the minima that a fit from some valley of the grid beats."""
+        from scipy.ndimage import minimum_filter
+
+        shape = tuple(map(len, self.axes))
+        size = max(1, _ROWS_AT_ONCE // math.prod(shape))
+        candidates, owners, ranks = [], [], []
+        for first in range(0, len(starts), size):
+            part = slice(first, first + size)
+            values, points = self.explore(objective, starts[part], which[part], fixed)
+            around = minimum_filter(
+                values.reshape(-1, *shape), (1, *[3] * len(shape)), mode="nearest"
+            )
+            floors = np.where(values <= around.reshape(values.shape), values, np.inf)
+            order = np.argsort(floors, axis=1, kind="stable")[:, :_VALLEYS_TRIED]
+            depths = np.take_along_axis(floors, order, axis=1)
+            # Once the others are fitted, a valley far above the lowest cannot win.
+            rows, rank = np.nonzero(depths < depths[:, :1] + (2 if self.refit else np.inf))
+            candidates.append(points[rows, order[rows, rank]])
+            owners.append(first + rows)
+            ranks.append(rank)
+        rows, rank = np.concatenate(owners), np.concatenate(ranks)
+        found = minimise(objective, np.concatenate(candidates), which[rows], fixed=fixed)
+        for k in range(_VALLEYS_TRIED):
+            minima.improve(rows[rank == k], found.take(rank == k))
+
+
+def lowest(
+    objective: Objective,
+    starts: Array,
+    which: Indices,
+    held: Sequence[int] = (),
+    surveys: Sequence[Survey] = (),
+) -> Minima:
+    """Each dataset's best minimum, from one start or one each, with the parameters `held`."""
+    starts = np.broadcast_to(starts, (len(which), len(objective.names)))
+    fixed = np.isin(np.arange(starts.shape[1]), held)
+    minima = minimise(objective, starts, which, fixed=fixed)
+    for survey in surveys:
+        if len(which) and not fixed[list(survey.indices)].any():
+            bases = np.where(
+                minima.converged[:, None] & ~np.bool_(survey.refit), minima.points, starts
+            )
+            survey.improve(minima, objective, bases, which, fixed)
+    return minima
+
+
+def best_start(likelihood: BaseLikelihood, surveys: Sequence[Survey]) -> Array | None:
+    """The start from which the observed data reach their lowest minimum; None if there is one."""
+    if not surveys:
+        return None
+    objective, first = likelihood.objective, np.zeros(1, dtype=np.int64)
+    found = lowest(objective, likelihood.minimum().point, first, (), surveys)
+    return found.points
