@@ -172,6 +172,8 @@ def _read_modifier(node: Node, channel: str, counts: Array, sets: dict[str, Para
     name, kind = node["name"].text(), node["type"].text()
     if kind not in _FAMILIES:
         node["type"].fail(f"'{kind}' is not a type of modifier. {suggestion(kind, _FAMILIES)}")
+    if not name:
+        node["name"].fail("a modifier needs a name.")
     if name not in sets:
         sets[name] = ParameterSet(name, _FAMILIES[kind], node)
     own = sets[name]

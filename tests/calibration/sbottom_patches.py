@@ -3,7 +3,7 @@
     python tests/calibration/sbottom_patches.py [--pyhf] [--regions ABC] [--part K N]
 
 No fit may fail. With --pyhf, each point at which pyhf's default answer differs by over 0.5% is
-redone with pyhf's own likelihood, minimised tightly from both its start and ours: the lower minimum
+redone with a tight tolerance, from both its start and ours: the lower minimum
 tells which was right.
 """
 
@@ -23,52 +23,56 @@ from workspaces import sbottom, sbottom_patches
 
 
 class Peer:
-    """pyhf's likelihood. Every value is pyhf's; our gradient only speeds its minimisers up."""
+    """pyhf's own likelihood, minimised by SLSQP with pyhf's settings.
+
+    Our gradient stands in for that of pyhf's JAX backend, which takes seconds to compile.
+    """
 
     def __init__(self, workspace, patch, likelihood):
         import pyhf
 
         logging.getLogger("pyhf").setLevel(logging.ERROR)
         parsed = pyhf.Workspace(workspace, validate=False)
-        self.pyhf, self.model = pyhf, parsed.model(patches=[patch], validate=False)
-        self.data, self.likelihood = parsed.data(self.model), likelihood
-        self.names = self.model.config.par_names
+        self.model = parsed.model(patches=[patch], validate=False)
+        self.config, self.data = self.model.config, parsed.data(self.model)
+        self.likelihood = likelihood
 
-    def default_cls(self):
-        try:
-            return float(self.pyhf.infer.hypotest(1.0, self.data, self.model))
-        except self.pyhf.exceptions.FailedMinimization:
-            return np.nan
-
-    def tight_fit(self, data, ours, mu):
-        config, order = self.model.config, [ours.index(name) for name in self.names]
-        bounds, start = config.suggested_bounds(), config.suggested_init()
+    def fit(self, data, ours, mu, tight):
+        """Twice the least nll, and where it is; `tight` also starts from our own minimum."""
+        config = self.config
+        starts, bounds = [config.suggested_init()], config.suggested_bounds()
+        if tight:
+            values = (ours if mu is None else ours.fix({ours.poi: mu})).fit().values
+            starts.append([values[name] for name in config.par_names])
+        held = []
         if mu is not None:
-            bounds[config.poi_index], start[config.poi_index] = (mu, mu), mu
-        fit = (ours if mu is None else ours.fix({ours.poi: mu})).fit()
+            starts[0][config.poi_index] = mu
+            held = [{"type": "eq", "fun": lambda x: x[config.poi_index] - mu}]
+        order = [ours.index(name) for name in config.par_names]
 
-        def nll(x):
-            value = -self.model.logpdf(x, data)[0]
-            gradient = ours.gradient(dict(zip(self.names, x, strict=True)))[order]
-            return (value, gradient) if np.isfinite(value) else (1e10, 0 * x)
+        def twice_nll(x):
+            return -2 * self.model.logpdf(x, data)[0]
 
-        options = {"ftol": 1e-13, "maxiter": 2000}
-        found = [
-            minimize(nll, x, jac=True, bounds=bounds, method="SLSQP", options=options)
-            for x in (start, [fit.values[name] for name in self.names])
-        ]
-        return min(found, key=lambda result: result.fun)
+        def gradient(x):
+            return 2 * ours.objective.gradient(x[np.argsort(order)][None])[1][0, order]
 
-    def tight_cls(self):
+        options = {"maxiter": 100_000, "ftol": 1e-11 if tight else 1e-6}
+        settings = {"bounds": bounds, "constraints": held, "method": "SLSQP", "options": options}
+        with np.errstate(all="ignore"):
+            found = [minimize(twice_nll, x, jac=gradient, **settings) for x in starts]
+        return min(found, key=lambda result: np.nan_to_num(result.fun, nan=np.inf))
+
+    def cls(self, tight):
         def statistic(data, ours):
-            best, held = self.tight_fit(data, ours, None), self.tight_fit(data, ours, 1.0)
-            return 2 * max(held.fun - best.fun, 0) * (best.x[self.model.config.poi_index] < 1)
+            best, held = (self.fit(data, ours, mu, tight) for mu in (None, 1.0))
+            return max(held.fun - best.fun, 0) * (best.x[self.config.poi_index] < 1)
 
-        null = self.tight_fit(self.data, self.likelihood, 0.0).x
-        asimov = self.likelihood.asimov(dict(zip(self.names, null, strict=True)))
+        null = self.fit(self.data, self.likelihood, 0.0, tight).x
+        values = dict(zip(self.config.par_names, null, strict=True))
+        asimov = self.likelihood.asimov(values)
         q = statistic(self.data, self.likelihood)
         s = np.sqrt(statistic(self.model.expected_data(null), asimov))
-        z = np.sqrt(q) - s if q <= s * s else (q - s * s) / (2 * s)
+        z = np.sqrt(q) - s if q <= s * s or not s else (q - s * s) / (2 * s)
         return float(np.exp(log_ndtr(-z - s) - log_ndtr(-z)))
 
 
@@ -82,6 +86,9 @@ def main():
     for region in arguments.regions:
         workspace = sbottom(f"Region{region}/BkgOnly.json")
         for name in sbottom_patches(region)[arguments.part[0] :: arguments.part[1]]:
+            if all(step["op"] == "remove" for step in sbottom(name)):
+                print(f"{name}: adds no signal")
+                continue
             count += 1
             try:
                 likelihood = psm.load_histfactory(workspace, [sbottom(name)])
@@ -96,8 +103,8 @@ def main():
             if not arguments.pyhf:
                 continue
             peer = Peer(workspace, sbottom(name), likelihood)
-            if not abs((default := peer.default_cls()) - cls) <= 0.005 * cls:
-                tight = peer.tight_cls()
+            if not abs((default := peer.cls(tight=False)) - cls) <= 0.005 * cls:
+                tight = peer.cls(tight=True)
                 agrees = abs(tight - cls) <= 0.001 * cls
                 differing, wrong = differing + 1, wrong + (not agrees)
                 told = f"ours {cls:.6g}, pyhf {default:.6g}, pyhf minimised tightly {tight:.6g}"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...display import Report, Result, Table, axis_label, format_measurement, plot_fit
+from ...display import Report, Result, Table, axis_label, format_measurement
+from ...display.stacks import plot_stack
 from ...fitting.objective import Array
 from ...model.variables import Values, resolve
 from ..by_name import ByName
@@ -52,6 +54,8 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
     """Each channel's expectation, by its name. Errors are linear: √(gᵀ C g), with correlations."""
 
     channels: ByName[ChannelPrediction]
+    #: The samples' names, from the largest nominal yield down: the order of a stack.
+    order: tuple[str, ...]
     stage: str
     warning: str | None = None
 
@@ -60,10 +64,11 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
         cls, term: HistFactoryTerm, likelihood: BaseLikelihood, source: Values | FitResult
     ) -> Prediction:
         """`term` of `likelihood` after a fit, or at some values with the errors before one."""
+        order = _by_size(term.layout.channels)
         if not isinstance(source, FitResult):
             values = resolve(source, likelihood.parameters)
             covariance = _prefit_covariance(term, likelihood, values)
-            return cls(ByName(_predict(term, term.point(values), covariance)), "Pre-fit")
+            return cls(ByName(_predict(term, term.point(values), covariance)), order, "Pre-fit")
         point = np.array([[source.values[p] for p in term.parameters]])
         if held := {p.name for p in source.free_parameters} & {
             p.name for p in term.parameters if p.fixed
@@ -71,7 +76,7 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
             term = term.free(held)
         covariance = _restricted(source.covariance, source.free_parameters, term)
         warning = None if source.valid else f"the fit is not valid: {source.status}"
-        return cls(ByName(_predict(term, point, covariance)), "Post-fit", warning)
+        return cls(ByName(_predict(term, point, covariance)), order, "Post-fit", warning)
 
     def __getitem__(self, name: str) -> ChannelPrediction:
         return self.channels[name]
@@ -106,50 +111,36 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
             np.concatenate([getattr(c, field) for c in shown])
             for field in ("counts", "errors", "observed")
         )
-        samples = {
-            name: np.concatenate([c.samples.get(name, 0 * c.counts) for c in shown])
-            for name in dict.fromkeys(name for c in shown for name in c.samples)
-        }
-        # The largest at the bottom of the stack.
-        samples = dict(sorted(samples.items(), key=lambda item: item[1].sum()))
-        single = len(shown) == 1
-        reach = float(band) * errors
-        if not isinstance(components, bool):
-            samples = {name: ByName(samples)[name] for name in components}
+        samples = ByName(
+            (name, np.concatenate([c.samples.get(name, 0 * c.counts) for c in shown]))
+            for name in reversed(self.order)
+            if any(name in c.samples for c in shown)
+        )
+        chosen = (samples if components else ()) if isinstance(components, bool) else components
+        single, reach = len(shown) == 1, float(band) * errors
         defaults: dict[str, Any] = {
             "stacked": components is True,
             "label": self.stage if self.warning is None else "Invalid fit",
             "xlabel": axis_label(shown[0].name, shown[0].label) if single else "",
         }
-        ax = plot_fit(
+        return plot_stack(
             shown[0].edges if single else np.arange(len(counts) + 1.0),
             observed,
             counts,
-            components=samples if components else None,
+            components={name: samples[name] for name in chosen},
+            order=self.order,
+            sections={} if single else {c.name: len(c.counts) for c in shown},
             band=(counts - reach, counts + reach) if band and self.warning is None else None,
             ax=ax,
             **defaults | options,
         )
-        if not single:
-            _mark_channels(ax, shown)
-        elif np.array_equal(shown[0].edges, np.arange(len(counts) + 1)):
-            ax.locator_params(axis="x", integer=True)
-            ax.set_xticks([], minor=True)
-        return ax
 
 
-def _mark_channels(ax: Axes, channels: list[ChannelPrediction]) -> None:
-    ends = np.cumsum([0, *(len(c.counts) for c in channels)])
-    names = [axis_label(c.name) for c in channels]
-    crowded = len(names) * max(map(len, names)) > 45
-    ax.set_xticks((ends[:-1] + ends[1:]) / 2, names)
-    ax.set_xticks([], minor=True)
-    for panel in ax.get_shared_x_axes().get_siblings(ax):
-        panel.tick_params(axis="x", length=0)
-        for text in panel.get_xticklabels() if crowded else ():
-            text.set(rotation=45, ha="right", rotation_mode="anchor")
-        for end in ends[1:-1]:
-            panel.axvline(end, color="0.5", lw=0.8, ls=":")
+def _by_size(channels: Sequence[Channel]) -> tuple[str, ...]:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for sample in (sample for channel in channels for sample in channel.samples):
+        totals[sample.name] += sample.counts.sum()
+    return tuple(sorted(totals, key=lambda name: -totals[name]))
 
 
 def _restricted(covariance: Array, among: Any, term: HistFactoryTerm) -> Array:
