@@ -22,7 +22,7 @@ _MOST_PARAMETERS = 50
 
 
 def closed_form(target: Target) -> PDF:
-    found, parameters = target.survey(False), target.parameters
+    found, parameters = target.survey(True), target.parameters
     n, rng = len(parameters), np.random.default_rng(0)
     with np.errstate(all="ignore"):
         if n <= _MOST_PARAMETERS:
@@ -30,8 +30,8 @@ def closed_form(target: Target) -> PDF:
             points = np.vstack([found.modes.draw(count, rng), found.cover().draw(count, rng)])
             # Very near an upper bound, rounding would spoil the logarithms.
             points = points[~(target.coordinates.closed & (points > 5)).any(axis=1)]
-            points = target.coordinates.to_bounded(points)
-            centre = target.coordinates.to_bounded(found.modes.centres[0])
+            points = found.space.parameters_at(points)
+            centre = found.space.parameters_at(found.modes.centres[0])
             values = target.objective.value(points)
             for family in (_independent, _multivariate_gaussian, _dirichlet):
                 pdf = family(target, centre, points, values)
@@ -44,13 +44,17 @@ def closed_form(target: Target) -> PDF:
     )
 
 
+def _tolerance(values: Array) -> Array:
+    return _ABSOLUTE * (1 + (values - values.min()) / 10) + _RELATIVE * abs(values)
+
+
 def _coefficients(features: Sequence[Array], values: Array) -> Array | None:
     """c such that −values = constant + Σ c · feature, if there is one."""
     design = np.column_stack([np.ones(len(values)), *features])
     usable = np.isfinite(values) & np.isfinite(design).all(axis=1)
     if usable.sum() < 2 * design.shape[1]:
         return None
-    tolerance = _ABSOLUTE + _RELATIVE * abs(values[usable])
+    tolerance = _tolerance(values[usable])
     design, wanted = design[usable] / tolerance[:, None], -values[usable] / tolerance
     units = np.linalg.norm(design, axis=0)
     solution = np.linalg.lstsq(design / units, wanted, rcond=1e-15)[0] / units
@@ -65,8 +69,7 @@ def _matches(pdf: PDF, parameters: Sequence[Parameter], points: Array, values: A
     if np.any(log_density[~finite] > log_density[finite].max() - 30):
         return False
     difference = (log_density + values)[finite]
-    tolerance = 100 * _ABSOLUTE + 1e-7 * abs(values[finite])
-    return bool(np.all(abs(difference - np.median(difference)) < tolerance))
+    return bool(np.all(abs(difference - np.median(difference)) < 30 * _tolerance(values[finite])))
 
 
 def _tidy(value: Any) -> Any:
@@ -74,7 +77,7 @@ def _tidy(value: Any) -> Any:
     if np.ndim(value):
         return [_tidy(item) for item in value]
     short = float(f"{value:.6g}")
-    return short if abs(short - value) < 2e-9 * abs(value) else float(value)
+    return short if abs(short - value) < 1e-7 * abs(value) else float(value)
 
 
 def _single(x: Parameter, centre: float, points: Array, values: Array) -> PDF | None:

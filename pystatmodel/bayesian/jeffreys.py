@@ -21,7 +21,7 @@ from .target import Target
 from .unnormalised import UnnormalisedPrior
 
 #: The error allowed in the prior's logarithm.
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-6
 #: How many e-folds a table reaches towards each end. Beyond that the prior is a power law.
 _REACH = 14
 _MOST_NODES = 700
@@ -150,14 +150,14 @@ def _is_product(log_prior: _LogPrior, axes: list[_Axis], base: Array) -> bool:
         point = np.array([a.to_x(a.centre + s) for a, s in zip(axes, shifts, strict=True)])
         singly = [log_prior(*np.where(row, point, base)) - at_base for row in np.eye(len(axes))]
         together = log_prior(*point) - at_base
-        if together != sum(singly) and not abs(together - sum(singly)) < _TOLERANCE:
+        if together != sum(singly) and not abs(together - sum(singly)) < 10 * _TOLERANCE:
             return False
     return True
 
 
 def _tabulate(function: Callable[[float], float], nodes: Array, centre: float) -> Any:
-    """A cubic spline through the finite stretch about `centre`, halved wherever it is off."""
-    from scipy.interpolate import CubicSpline
+    """A quintic spline through the finite stretch about `centre`, halved wherever it is off."""
+    from scipy.interpolate import PPoly, make_interp_spline
 
     values = np.array([function(t) for t in nodes])
     doubtful = np.ones(len(nodes), dtype=bool)  # for the interval that each node begins
@@ -168,7 +168,7 @@ def _tabulate(function: Callable[[float], float], nodes: Array, centre: float) -
         keep = (nodes >= first) & (nodes <= last)
         nodes, values, doubtful = nodes[keep], values[keep], doubtful[keep]
         finite = np.isfinite(values)
-        spline = CubicSpline(nodes[finite], values[finite]) if finite.sum() > 3 else None
+        spline = make_interp_spline(nodes[finite], values[finite], 5) if finite.sum() > 5 else None
         rows = np.flatnonzero(doubtful[:-1])
         rows = rows[np.argsort(abs(nodes[rows] - centre))][: max(_MOST_NODES - len(nodes), 0) // 4]
         if not len(rows):
@@ -182,7 +182,8 @@ def _tabulate(function: Callable[[float], float], nodes: Array, centre: float) -
         doubtful = np.append(doubtful, off)[order]
     if spline is None:
         raise ValueError("The Fisher information is not finite over any stretch of the bounds.")
-    return spline
+    pieces = PPoly.from_spline(spline)
+    return PPoly(pieces.c[:, 5:-5], pieces.x[5:-5])  # less the repeated knots at the ends
 
 
 def _continued(spline: Any, slopes: Array, t: Expression) -> Expression:

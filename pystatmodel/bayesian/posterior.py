@@ -62,6 +62,7 @@ class Posterior(Result):
     diverging: Any
     _target: Target
     _most_effective: float = math.inf
+    _crowded: bool = False
     #: The entries of `samples` that are expressions of the sampled parameters.
     _derived: Mapping[str, Expression] = field(default_factory=dict)
 
@@ -232,6 +233,8 @@ class Posterior(Result):
                 "undersampled. Write the model in parameters whose widths do not depend on each "
                 "other, narrow the priors, or compare with method='slice'."
             )
+        if self.method not in ("tempering", "nested") and self._crowded:
+            found.append("There are too many modes to hop between. Use method='tempering'.")
         improper = [v.name for p in self._target.priors if not p.proper for v in p.variables]
         if found and {worst, fewest} & set(improper):
             found.append("With an improper prior the posterior may be improper too: set bounds.")

@@ -149,23 +149,24 @@ class DensityPrior(Prior):
         self.variables = tuple(v for v in pdf.variables if isinstance(v, Parameter))
         self.parents = tuple(p for p in pdf.free_parameters if p not in self.variables)
         self.values = {p: p.value for p in pdf.parameters}
-        self.singular = self._diverges()
+        log_density = pdf.log_density()
+        self.singular = self._diverges(log_density)
         if self.singular and self.parents:
             raise ValueError(
                 f"The prior {pdf!r} has no finite integral over the bounds of "
                 f"'{self.variables[0].name}', so it says nothing of '{self.parents[0].name}'. "
                 "Narrow those bounds."
             )
-        log_density = stable_log(pdf.shape) if self.singular else pdf.log_density()
+        log_density = stable_log(pdf.shape) if self.singular else log_density
         self.terms = (PriorTerm(-log_density, self.variables),)
 
-    def _diverges(self) -> bool:
+    def _diverges(self, log_density: Expression) -> bool:
         """Whether the mass in each decade fails to fall towards an end of the range."""
         pdf, x = self.pdf, self.variables[0]
         if len(self.variables) > 1 or not hasattr(pdf, "shape"):
             return False
         with np.errstate(all="ignore"):
-            if pdf.area and np.isfinite(pdf.evaluate(pdf.log_density(), self.values)):
+            if pdf.area and np.isfinite(pdf.evaluate(log_density, self.values)):
                 return False
             low, high = self.limits(x)
             for end, inwards in ((low, 1), (high, -1)):

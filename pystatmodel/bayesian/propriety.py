@@ -11,7 +11,7 @@ import numpy as np
 from ..fitting.minimise import pose
 from ..fitting.newton import descend
 from ..fitting.objective import Array, Indices
-from .survey import Survey
+from .survey import Survey, as_if_at_start
 
 if TYPE_CHECKING:
     from .target import Target
@@ -45,7 +45,9 @@ def require_proper(target: Target, found: Survey) -> None:
     ]
     if tails:
         places, sides = np.array(tails).T
-        for k, side in _endless_tails(found, places, sides)[:1]:
+        # A descent into a spike ends where rounding stops it, which is no place to start from.
+        origin = found if found.settled else as_if_at_start(found)
+        for k, side in _endless_tails(origin, places, sides)[:1]:
             end = (coordinates.upper if side > 0 else coordinates.lower)[k]
             raise _improper([target.parameters[k].name], f"does not fall off towards {end:g} in")
 

@@ -124,6 +124,7 @@ class Sampler(Frozen):
             found.diverging,
             self._target,
             found.most_effective,
+            self._target.survey(True).crowded,
         ).derive({p.name: expression for p, expression in self._last_fractions.items()})
         if posterior.problems:
             warnings.warn(" ".join(posterior.problems), ConvergenceWarning, stacklevel=2)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 #: The search is a fixed procedure: the same model gives the same modes, whatever `rng` is.
 _SEED = 2718
-_MOST_MODES = 24
+_MOST_MODES = 48
 #: Modes lighter than this share of the heaviest are dropped.
 _LEAST_WEIGHT = 1e-6
 #: With more parameters than this, only the way down from the start is followed.
@@ -42,6 +42,8 @@ class Survey(NamedTuple):
     settled: bool
     #: A direction in which the density does not fall, if one was met.
     level_direction: Array | None
+    #: Whether there were more modes of some weight than could be kept.
+    crowded: bool = False
 
     def cover(self) -> Students:
         """Components with long tails, for what the modes miss: the prior, and each mode widened."""
@@ -65,7 +67,23 @@ def survey(target: Target, space: Space) -> Survey:
     if n <= _SEARCH_UP_TO:
         starts = _other_starts(space, best, centre, width, rng)
         found = Minima.join([first, _descend(space, starts)]) if len(starts) else first
-    return _distinct_modes(space, found, centre, width)
+    modes = _distinct_modes(space, found, centre, width)
+    return modes if modes.settled else max(modes, as_if_at_start(modes), key=lambda s: s.log_mass)
+
+
+def as_if_at_start(found: Survey) -> Survey:
+    """The survey with the parameters' own values for its only mode, if the density is finite."""
+    space = found.space
+    value = space.value(space.start[None])[0]
+    if not np.isfinite(value):
+        return found
+    factor, _ = _shape(space, space.start)
+    modes = Students([space.start], [factor], [1], found.modes.dofs[0])
+    return found._replace(modes=modes, log_mass=_log_mass(factor, value))
+
+
+def _log_mass(factor: Array, value: float) -> float:
+    return np.linalg.slogdet(factor)[1] + len(factor) / 2 * math.log(2 * math.pi) - value
 
 
 def _prior_reach(target: Target, space: Space, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -117,7 +135,7 @@ def _own(target: Target) -> Array:
 def _other_starts(
     space: Space, best: Array, centre: Array, width: Array, rng: np.random.Generator
 ) -> Array:
-    """The dips on a scan of each parameter through `best`, and draws from the prior."""
+    """The dips on a scan of each parameter through `best`, its mirror images, and prior draws."""
     n = len(best)
     steps = max(32, 512 // n)
     scores = ndtri((np.arange(steps) + 0.5) / steps)
@@ -130,12 +148,17 @@ def _other_starts(
     dips[np.arange(n), nearest] = False
     from_scans = scans[dips][np.argsort(values[dips])[:_MOST_MODES]]
 
-    count = 32 if n <= 12 else 8
+    # As many descents as are cheap beside the sampling, or as so few dimensions can use.
+    most = min(96 if space.smoothness == Smoothness.NUMERICAL else 512, 12 * 2**n)
+    count = int(np.clip(3e5 / (space.events + 10 * n**2), 24 if n <= 12 else 8, most))
     draws = centre + width * rng.standard_normal((8 * count, n))
     values = space.value(draws)
     # The best alone would all lie in the widest basin.
-    chosen = np.union1d(np.argsort(values)[: count // 2], np.arange(count // 2))
-    return np.concatenate([from_scans, draws[chosen[np.isfinite(values[chosen])]]])
+    chosen = np.union1d(np.argsort(values)[: count // 3], np.arange(2 * count // 3))
+    coordinates = space.coordinates
+    mirrors = [2 * centre - best, coordinates.inside(-coordinates.to_bounded(best))]
+    starts = np.concatenate([from_scans, mirrors, draws[chosen]])
+    return starts[np.isfinite(space.value(starts))]
 
 
 def _descend(space: Space, starts: Array) -> Minima:
@@ -147,7 +170,13 @@ def _descend(space: Space, starts: Array) -> Minima:
 
 def _settled(space: Space, minima: Minima) -> Any:
     rough = space.smoothness <= Smoothness.KINKS
-    return minima.converged | (minima.stop == Stop.WALL) | (rough & (minima.stop != Stop.RUNAWAY))
+    ended = minima.converged | (minima.stop == Stop.WALL) | (rough & (minima.stop != Stop.RUNAWAY))
+    # So near a bound, it was rounding that ended the descent.
+    u, coordinates = minima.points, space.coordinates
+    crushed = np.where(
+        coordinates.closed, (u > 8) | (u < -16), coordinates.linear * (u - space.start) < -80
+    )
+    return ended & ~crushed.any(axis=1)
 
 
 def _distinct_modes(space: Space, found: Minima, centre: Array, width: Array) -> Survey:
@@ -158,19 +187,19 @@ def _distinct_modes(space: Space, found: Minima, centre: Array, width: Array) ->
     modes: list[tuple[float, Array, Array, Array | None]] = []
     while len(points) and len(modes) < _MOST_MODES:
         factor, level = _shape(space, points[0])
-        log_mass = np.linalg.slogdet(factor)[1] + n / 2 * math.log(2 * math.pi) - values[0]
-        modes.append((log_mass, points[0], factor, level))
+        modes.append((_log_mass(factor, values[0]), points[0], factor, level))
         apart = np.sum(np.linalg.solve(factor, (points - points[0]).T) ** 2, axis=0) > 4
         # No mode is much wider than the prior, which limits what a low one can hold.
         most = np.log(10 * width).sum() - values
         keep = apart & (most > max(mode[0] for mode in modes) + math.log(_LEAST_WEIGHT))
         points, values = points[keep], values[keep]
+    crowded = bool(len(points)) and modes[-1][0] > max(mode[0] for mode in modes) - 4
     modes.sort(key=lambda mode: -mode[0])
     modes = [mode for mode in modes if mode[0] >= modes[0][0] + math.log(_LEAST_WEIGHT)]
     log_masses, centres, factors, levels = zip(*modes, strict=True)
     total = float(log_sum(np.array(log_masses)))
     mixture = Students(centres, factors, np.exp(np.array(log_masses) - total), 6 + n)
-    return Survey(space, mixture, centre, width, total, bool(settled.any()), levels[0])
+    return Survey(space, mixture, centre, width, total, bool(settled.any()), levels[0], crowded)
 
 
 def _shape(space: Space, point: Array) -> tuple[Array, Array | None]:
