@@ -108,17 +108,8 @@ class HypoTest:
         """
         cl, null, poi = confidence_level(cl), self._null(null), self.poi
         limit = self._method.upper_limit(cl, null)
-        if not _found(limit) and poi.upper < np.inf:
-            wider = Parameter(poi.name, poi.value, bounds=(poi.lower, None), label=poi.label)
-            try:
-                again = self._method_for(self.likelihood.replace({poi: wider})).upper_limit(
-                    cl, null
-                )
-                limit = (
-                    dataclasses.replace(again, poi=poi) if np.isfinite(again.observed) else limit
-                )
-            except (ValueError, FitError):
-                pass  # The model ends at the bound.
+        if not np.isfinite([limit.observed, *limit.expected]).all() and poi.upper < np.inf:
+            limit = self._beyond_the_bound(cl, null) or limit
         if not np.isfinite(limit.observed):
             raise ValueError(
                 f"CLs stays above {1 - cl:.3g} for all '{poi.name}' up to {poi.upper:g}: the data "
@@ -131,6 +122,18 @@ class HypoTest:
                 stacklevel=2,
             )
         return limit
+
+    def _beyond_the_bound(self, cl: float, null: float) -> UpperLimit | None:
+        """The limit without the upper bound; None if the model ends there, as for a fraction."""
+        poi = self.poi
+        wider = Parameter(poi.name, poi.value, bounds=(poi.lower, None), label=poi.label)
+        method = self._method_for(self.likelihood.replace({poi: wider}))
+        try:
+            if method.ratio(poi.upper + 1e-3 * (poi.upper - null))[0] == np.inf:
+                return None
+            return dataclasses.replace(method.upper_limit(cl, null), poi=poi)
+        except (ValueError, FitError):
+            return None
 
     @staticmethod
     def between(
@@ -161,7 +164,3 @@ class HypoTest:
         return compare(
             null, alternative, statistic, count, draw_seed(rng), checked_workers(workers)
         )
-
-
-def _found(limit: UpperLimit) -> bool:
-    return bool(np.isfinite([limit.observed, *limit.expected]).all())
