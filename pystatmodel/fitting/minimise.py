@@ -149,6 +149,9 @@ def _rescue(
     if rows.size:
         minima.improve(rows, from_the_middle(problem.take(rows), starts[rows], tolerance))
     rows = np.flatnonzero(minima.stop == Stop.STALLED)
+    if rows.size and problem.objective.rough:  # the minimum may lie in a corner
+        minima.improve(rows, minimise_rough(problem.take(rows), minima.points[rows], anchor))
+        rows = np.flatnonzero(minima.stop == Stop.STALLED)
     if rows.size:
         minima.improve(rows, descend(problem.take(rows), minima.points[rows], tolerance, 500))
     for _ in range(2):

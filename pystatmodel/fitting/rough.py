@@ -33,7 +33,7 @@ def minimise_rough(problem: Problem, starts: Array, anchor: Array | None = None)
     lost = np.flatnonzero(~problem.derivatives(starts)[3])
     if lost.size:
         starts[lost] = feasible(problem.take(lost), starts[lost], anchor)
-    kinks = problem.objective.smoothness == Smoothness.KINKS
+    kinks = problem.objective.smoothness != Smoothness.JUMPS
     if kinks:
         starts = descend(problem, starts, 1e-3, passes=40).points
     minima = descend(smooth, starts)

@@ -13,16 +13,18 @@ from ..compiler import Table
 from ..expression import Expression, placeholder, row_sum, stable, stable_log
 from ..expression.operations import bend, join, log
 from ..expression.special import gammaln
+from ..fitting import Smoothness
 from ..model import PDF, positivity
 from ..model.columns import Array
 from ..model.histograms import Histogram, read_histogram
 from ..model.pdf import Resolved
 from ..model.regions import Box, Region, intervals_of
 from ..model.sampling import MAX_EVENTS
-from ..model.variables import Category, Variable
+from ..model.variables import Category, Parameter, Variable
 from .counts import count_outcomes, count_uniforms
 from .discrepancy import Discrepancy
 from .plotting import plot_histogram
+from .roughness import corners
 from .rows import Compiled, RowsTerm, prepare
 
 #: A bin's count, and what turns its expectation into one of that count: Σw / Σw² with weights.
@@ -106,6 +108,10 @@ class BinnedTerm(RowsTerm):
         total, curvature = row_sum(COUNT), join(mean > 1e-150, COUNT / mean**2, 0)
         coefficient = total * log(row_sum(mean)) - gammaln(total + 1)
         return row_sum(observed + bend(mean, curvature)) + coefficient
+
+    def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
+        found = self.model.remember("corners", lambda: corners(self.expectation(), with_data=True))
+        return Smoothness.EXACT, found
 
     def expected_counts(self, values: Resolved) -> Array:
         """The expectation of each row's count; with weights, of its effective count."""

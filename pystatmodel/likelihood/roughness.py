@@ -39,7 +39,14 @@ def roughness(model: PDF, columns: Columns) -> tuple[Smoothness, tuple[Parameter
             if found < Smoothness.EXACT:
                 level = min(level, found)
                 rough.update(dict.fromkeys(free))
-    return level, tuple(rough)
+    return level, tuple(rough) or corners(log_density, with_data=False)
+
+
+def corners(formula: Expression, *, with_data: bool) -> tuple[Parameter, ...]:
+    """The free parameters in which it may bend at a few values, such as the knots of a `Morph`."""
+    found = (zero for n, zero in switches(formula) if n.op in ("less", "less_equal", "locate"))
+    zeros = (zero for zero in found if with_data or not zero.varying)
+    return tuple(p for p in parameters_of(*zeros) if not p.fixed)
 
 
 def _rows(columns: Columns) -> Columns:
