@@ -47,6 +47,8 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Expressi
     def method(self: Expression, other: Any) -> Expression:
         if not isinstance(other, Expression | numbers.Real | np.ndarray | np.bool_):
             return NotImplemented
+        if isinstance(other, np.ndarray) and other.dtype == object:
+            return np.frompyfunc(lambda item: method(self, item), 1, 1)(other)
         return FUNCTIONS[name](other, self) if reflected else FUNCTIONS[name](self, other)
 
     return method

@@ -53,7 +53,7 @@ class Likelihood(BaseLikelihood):
         region = read_region(ranges, model.observables)
         term: RowsTerm
         if not is_histogram(data):
-            term = UnbinnedTerm(model, data, weights, region)
+            term = UnbinnedTerm(model, model.named(data), weights, region)
         elif weights is None:
             term = BinnedTerm(model, data, region)
         else:

@@ -62,7 +62,8 @@ class Axis:
         if self.discrete:
             return self
         edges = self.left[:, None] + np.outer(self.right - self.left, np.linspace(0, 1, pieces + 1))
-        return Axis(edges[:, :-1].ravel(), edges[:, 1:].ravel(), self.coordinate)
+        left, right = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+        return Axis(left[left < right], right[left < right], self.coordinate)
 
     def quadrature(self, order: int) -> tuple[Array, Array]:
         """Points x and weights dx."""

@@ -25,7 +25,7 @@ from ..expression import (
 )
 from ..expression.operations import add_up, all_of, floor, join, log
 from . import positivity, quantiles, sampling
-from .columns import Array, Columns, as_rows, for_users, read_columns
+from .columns import Array, Columns, as_rows, column_names, for_users, read_columns
 from .frozen import Parametrised, memoised
 from .regions import Box, Region, boxes, contains, integrate_box, is_infinite, is_whole, read_region
 from .variables import Category, Observable, Parameter, Values, Variable, by_name, find, resolve
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 Resolved = Mapping[Any, float]
 #: A condition on the parameters, and what to say when it fails.
 Requirement = tuple[Expression, str]
-_SHORTCUTS = ("area", "draw", "draw_all", "representatives", "never_negative")
+_SHORTCUTS = ("area", "draw", "draw_all", "moments", "representatives", "never_negative")
 
 
 class PDF(Parametrised):
@@ -61,6 +61,7 @@ class PDF(Parametrised):
     - `draw(rng, size)`: random values on the whole support. Here the arguments are numbers.
     - `support()`: the interval outside which the density is zero.
     - `conditions()`: {what must hold, in words: that condition}.
+    - `moments()`: the mean and the variance on the whole support.
     - `representatives()`: points whose mean log-density is the expected one, up to a constant.
     """
 
@@ -71,10 +72,13 @@ class PDF(Parametrised):
     draw_all: Callable[..., Any] | None = None
     support: Callable[..., Any] | None = None
     conditions: Callable[..., Any] | None = None
+    moments: Callable[..., Any] | None = None
     representatives: Callable[..., Any] | None = None
     #: Names of the arguments that must be above zero, and of those that may also be zero.
     positive: ClassVar[tuple[str, ...]] = ()
     non_negative: ClassVar[tuple[str, ...]] = ()
+    #: Names of the arguments that are lists or matrices, so that they may be parameter · array.
+    arrays: ClassVar[tuple[str, ...]] = ()
     #: Whether the variable takes whole numbers only.
     discrete: ClassVar[bool] = False
     #: A promise that the formula is never negative, which saves looking.
@@ -116,7 +120,10 @@ class PDF(Parametrised):
         (_, first), *rest = bound.arguments.items()
         self._first = first if isinstance(first, Expression) else _argument(first, "x", name)
         self.variables = variables_of(self._first, name)
-        self.arguments = {key: _argument(value, key, name) for key, value in rest}
+        self.arguments = {
+            key: _argument(_elements(value) if key in self.arrays else value, key, name)
+            for key, value in rest
+        }
 
     def _complete(self) -> None:
         if "_first" not in vars(self):
@@ -288,15 +295,21 @@ class PDF(Parametrised):
             return integrate_box(self.shape, {x: (low, high)}, self.integers)
         return join(low <= high, area, 0) if self.discrete else lift(area)
 
-    def representative_points(self) -> Sequence[Mapping[Variable, Expression]] | None:
-        """`representatives`, if it has any and the range does not cut it off."""
-        if self.representatives is None or not self.has_shortcuts():
-            return None
-        x, points = self.variables[0], self.representatives(**self.arguments)
+    def is_uncut(self) -> bool:
+        """Whether the shortcuts apply, and the range plainly holds the whole support."""
+        if not self.has_shortcuts():
+            return False
+        x = self.variables[0]
         low, high = self.support(**self.arguments) if self.support else (-math.inf, math.inf)
         sides = ((x.lower, lift(low) >= x.lower), (x.upper, lift(high) <= x.upper))
-        whole = all(math.isinf(end) or inside is ONE for end, inside in sides)
-        return [{x: lift(point)} for point in points] if points and whole else None
+        return all(math.isinf(end) or inside is ONE for end, inside in sides)
+
+    def representative_points(self) -> Sequence[Mapping[Variable, Expression]] | None:
+        """`representatives`, if it has any and the range does not cut it off."""
+        if self.representatives is None or not self.is_uncut():
+            return None
+        points = self.representatives(**self.arguments)
+        return [{self.variables[0]: lift(point)} for point in points] if points else None
 
     def cubature(self, values: Resolved, region: Region, row: Columns) -> Any:
         """Points in the region and their weights, where a grid would not serve; otherwise None."""
@@ -317,7 +330,17 @@ class PDF(Parametrised):
         roots = substitute_all([expression], stand_ins) if stand_ins else [expression]
         return compute(roots, {**values, **{stand_ins.get(v, v): c for v, c in columns.items()}})[0]
 
+    def named(self, data: Any) -> Any:
+        """`data` by name, if the variables were given as a list and it is an array along them."""
+        listed = isinstance(vars(self).get("_first"), tuple) and len(self.variables) > 1
+        if listed and isinstance(data, list | np.ndarray) and column_names(data) is None:
+            rows = np.asanyarray(data)
+            if rows.shape[-1:] == (len(self.variables),):
+                return {v.name: rows[..., k] for k, v in enumerate(self.variables)}
+        return data
+
     def _read(self, data: Any, values: Values) -> tuple[Columns, Resolved]:
+        data = self.named(data)
         columns = read_columns(data, (*self.variables, *self.conditionals), finite=False)
         if len({c.shape for c in columns.values() if c.ndim == 1 and c.size > 1}) > 1:
             as_rows(columns)  # raises, naming the lengths
@@ -443,8 +466,15 @@ class PDF(Parametrised):
         return plot_pdf(self, ax, values, **options)
 
     def __repr__(self) -> str:
-        shown = [*self.variables, *self.parts(), *vars(self).get("arguments", {}).values()]
-        return self.with_yield(f"{self.name}({', '.join(map(describe, shown))})")
+        shown = [*map(describe, [self._first] if "_first" in vars(self) else self.variables)]
+        shown += map(describe, self.parts())
+        for key, value in vars(self).get("arguments", {}).items():
+            formal = self._signature.parameters[key]
+            if formal.kind is not formal.KEYWORD_ONLY:
+                shown.append(describe(value))
+            elif describe(value) != repr(formal.default):
+                shown.append(f"{key}={describe(value)}")
+        return self.with_yield(f"{self.name}({', '.join(shown)})")
 
     def with_yield(self, text: str) -> str:
         return text if self.yield_ is None else f"{text}.extended({describe(self.yield_)})"
@@ -481,6 +511,19 @@ def _argument(value: Any, key: str, owner: str) -> Any:
         raise ValueError(f"'{key}' of {owner} is NaN; give a number.")
     reject_arrays(result, f"'{key}' of {owner}")
     return result
+
+
+def _elements(value: Any) -> Any:
+    """An expression that does arithmetic with arrays, as an array of expressions."""
+    nodes = ordered([value]) if isinstance(value, Expression) else []
+    arrays = [n for n in nodes if n.op == "array"]
+    if not arrays or any(n.op in ("take", "locate", "grid") for n in nodes):
+        return value
+
+    def element(*numbers: float) -> Expression:
+        return substitute_all([value], dict(zip(arrays, numbers, strict=True)))[0]
+
+    return np.frompyfunc(element, len(arrays), 1)(*(a.payload for a in arrays))
 
 
 def reject_arrays(expression: Expression, what: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..expression import Expression, Symbol, stable, substitute
+from ..expression import Expression, Symbol, integrate, lift, stable, substitute
 from ..expression.features import landmarks
 from ..expression.loops import centre_among
 from ..expression.operations import join
@@ -140,6 +140,8 @@ def _invert_discrete(pdf: PDF, levels: Array, values: Resolved, given: Columns) 
 def moment(pdf: PDF, values: Resolved, given: Columns, *, central: bool) -> Array:
     """The mean, or the variance. One that does not exist is NaN, or infinite."""
     x = pdf.variables[0]
+    if pdf.moments and pdf.is_uncut():
+        return pdf.evaluate(lift(pdf.moments(**pdf.arguments)[central]), values, given)
     if x in pdf.integers:
         shape = np.broadcast_shapes(*(c.shape for c in given.values()))
         result = np.empty(shape)
@@ -152,9 +154,18 @@ def moment(pdf: PDF, values: Resolved, given: Columns, *, central: bool) -> Arra
     # Moments about a point inside the distribution lose no digits.
     origin, whole = Symbol("origin", column=True), {x: (x.lower, x.upper)}
     at = invert(pdf, np.array(0.5), values, given)
+    # The integrand vanishes at a peak, so the quadrature is shown its flanks.
+    flanks = {
+        Symbol("flank", column=True): invert(pdf, np.array(level), values, given)
+        for level in (1e-3, 1 - 1e-3)
+    }
     for power in (1, 2) if central else (1,):
-        integral = integrate_box((x - origin) ** power * pdf.density(), whole, frozenset())
+        body = (x - origin) ** power * pdf.density()
+        if isinstance(x, Category):
+            integral = integrate_box(body, whole, frozenset())
+        else:
+            integral = integrate(body, x, x.lower, x.upper, list(flanks))
         if power == 1:
             integral = origin + join(abs(integral) < math.inf, stable(integral), math.nan)
-        at = pdf.evaluate(stable(integral), values, {**given, origin: at})
+        at = pdf.evaluate(stable(integral), values, {**given, **flanks, origin: at})
     return at

@@ -91,6 +91,28 @@ def test_extreme_arguments(model, peer):
     assert stats.kstest(model.sample(2000, rng=1)["x"], peer.cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize(
+    ("make", "peer"),
+    [
+        (lambda x: psm.Gamma(x, 1e6, 1e-9), stats.gamma(1e6, 0, 1e-9)),
+        (lambda x: psm.Gamma(x, 0.3, 1e-3), stats.gamma(0.3, 0, 1e-3)),
+        (lambda x: psm.Beta(x, 1e5, 3e5), stats.beta(1e5, 3e5)),
+        (lambda x: psm.LogNormal(x, -9, 1e-3), stats.lognorm(1e-3, 0, np.exp(-9))),
+    ],
+)
+def test_a_narrow_peak_is_found_by_quadrature(make, peer):
+    x = on(0, 0.9)
+    product = psm.Product([make(x), psm.Uniform(x)])
+    assert product.pdf(peer.mean()) == approx(peer.pdf(peer.mean()), rel=1e-7)
+    for model in (make(x), make(X)):
+        assert (model.mean(), model.var()) == approx(peer.stats(), rel=1e-6, abs=0)
+
+
+def test_moments_with_a_pole_at_one():
+    model = psm.Beta(X, 0.3, 0.1)
+    assert (model.mean(), model.var()) == approx(stats.beta(0.3, 0.1).stats(), rel=1e-12)
+
+
 def test_edges_of_the_support():
     assert [psm.Gamma(X, a, 2).pdf(0) for a in (0.5, 1, 2)] == [np.inf, 0.5, 0]
     assert psm.Beta(X, 1, 2).pdf([-0.1, 0, 1, 1.1]) == approx([0, 2, 0, 0])

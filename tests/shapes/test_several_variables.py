@@ -114,6 +114,31 @@ def test_cut_gaussian_is_normalised():
     assert model.marginal("x01").pdf(x) == approx(weights @ density, rel=1e-9)
 
 
+def test_arrays_serve_as_arguments_and_as_data():
+    v = P("v", 2, bounds=(0.1, 9))
+    rows = np.random.default_rng(1).multivariate_normal(MEANS, COVARIANCE, 50)
+    for covariance in (v * COVARIANCE, v * COVARIANCE.astype(object)):
+        model = psm.MultivariateGaussian(observables(3), MEANS, covariance)
+        expected = stats.multivariate_normal(MEANS, 2 * COVARIANCE).logpdf(rows)
+        assert model.logpdf(rows) == approx(expected)
+        assert psm.Likelihood(model, rows).nll() == approx(-expected.sum())
+
+
+def test_many_variables_may_be_cut_only_far_out():
+    def make(end):
+        means = [P("m", 0)] * 4
+        return psm.MultivariateGaussian(observables(4, -end, end), means, 0.5 + 0.5 * np.eye(4))
+
+    def inside(shared):
+        return np.diff(stats.norm.cdf(np.array([-5, 5]) * np.sqrt(2) - shared))[0] ** 4
+
+    share = stats.norm.expect(inside, epsabs=1e-12, epsrel=1e-12)
+    uncut = stats.multivariate_normal(cov=0.5 + 0.5 * np.eye(4)).pdf(np.zeros(4))
+    assert make(5).pdf(np.zeros(4)) == approx(uncut / share, rel=1e-7)
+    with pytest.raises(ValueError, match="leave their ranges open"):
+        make(3)
+
+
 def test_gaussian_with_means_by_event():
     shift = psm.Observable("shift")
     events = gaussian(shift=shift).sample(given={"shift": np.linspace(-5, 5, 2000)}, rng=1)

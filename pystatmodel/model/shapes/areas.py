@@ -10,6 +10,7 @@ from ...expression import ZERO, Symbol, integrate, lift, symbols
 from ...expression import Expression as E
 from ...expression.features import enclosure
 from ...expression.operations import detach, exp, join, log, log1p, polynomial, sqrt
+from ...expression.scaling import LOWEST
 from ...expression.special import betaln, exprel
 from ..regions import is_infinite
 from ..variables import Parameter
@@ -41,10 +42,14 @@ def span(expression: E) -> tuple[float, float]:
     return enclosure(expression, limits)
 
 
-def power(x: E, exponent: E) -> E:
-    """x ** exponent for x ≥ 0, as an exponential, so that it cannot overflow on its own."""
+def power(x: E, exponent: E, landmark: E = ZERO) -> E:
+    """x ** exponent for x ≥ 0, as an exponential, so that it cannot overflow on its own.
+
+    A positive `landmark` changes no value, but shows a quadrature where the peak is.
+    """
     at_zero = join(exponent > 0, 0, join(exponent < 0, math.inf, 1))
-    return exp(exponent * log(join(x > 0, x, 1))) * join(x > 0, 1, at_zero)
+    logarithm = join(x > 0, exponent * log(x), join(exponent > 0, LOWEST, 0))
+    return exp(logarithm) * join((x > 0) | (x > landmark), 1, at_zero)
 
 
 def logrel(x: E) -> E:

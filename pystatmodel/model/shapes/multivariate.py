@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,8 +13,8 @@ from scipy import special
 
 from ...expression import ONE, Symbol, integrate, lift, symbols
 from ...expression import Expression as E
-from ...expression.operations import add_up, exp, join, log, maximum, sqrt
-from ...expression.special import normal_probability
+from ...expression.operations import add_up, exp, join, log, maximum, minimum, sqrt
+from ...expression.special import ndtr, normal_probability
 from ..columns import Array, Columns
 from ..frozen import memoised
 from ..pdf import PDF, Resolved, describe
@@ -23,8 +25,8 @@ from .backgrounds import listed
 
 #: Up to this many variables with an end, their probability is a nested quadrature.
 _MOST_NESTED = 3
-#: With more, all but one may lose this much probability to their ends, all together.
-_NEGLIGIBLE = 1e-7
+#: With more, it is the product of their own probabilities, if that is right to within this.
+_NEGLIGIBLE = 1e-6
 _CUBATURE_POINTS = 2**14
 
 
@@ -107,11 +109,23 @@ def _cut_off(limits: Sequence[tuple[Any, Any]], means: list[E], matrix: Any) -> 
     product = math.prod(shares, start=ONE)
     if matrix.dtype != object and not np.tril(matrix, -1).any():
         return product
-    lost = [1 - share for share in shares]
-    worst = lost[0]
-    for each in lost[1:]:
-        worst = maximum(worst, each)
-    return product * join(add_up(lost) - worst < _NEGLIGIBLE, 1, math.nan)
+    return product * join(_lost_together(limits, means, matrix) < _NEGLIGIBLE, 1, math.nan)
+
+
+def _lost_together(limits: Sequence[tuple[Any, Any]], means: list[E], matrix: Any) -> E:
+    """A bound on the chance that two variables lie outside at once, which a product gets wrong."""
+    nearest = second = lift(math.inf)
+    for k, pair in enumerate(limits):
+        low, high = (standardised(lift(end), means[k], sqrt(matrix[k, k])) for end in pair)
+        distance = minimum(-low, high)
+        nearest, second = minimum(nearest, distance), minimum(second, maximum(nearest, distance))
+    pairs = list(itertools.combinations(range(len(limits)), 2))
+    squares = (matrix[i, j] ** 2 / (matrix[i, i] * matrix[j, j]) for i, j in pairs)
+    widest = sqrt(2 + 2 * sqrt(functools.reduce(maximum, squares)))
+    # Then their sum or their difference lies outside too.
+    return minimum(
+        2 * len(limits) * ndtr(-second), 4 * len(pairs) * ndtr(-(nearest + second) / widest)
+    )
 
 
 class MultivariateGaussian(PDF):
@@ -124,6 +138,7 @@ class MultivariateGaussian(PDF):
     0.333333
     """
 
+    arrays = ("means", "covariance")
     never_negative = True
 
     def formula(self, xs: Sequence[E], means: Sequence[E], covariance: Any) -> E:
@@ -167,7 +182,7 @@ class MultivariateGaussian(PDF):
             return {}
         text = (
             f"with over {_MOST_NESTED} variables that have ends, all but one must have their ends "
-            "6 sigma from their mean: leave their ranges open"
+            "over about 5 sigma from their mean: leave their ranges open"
         )
         return {text: self._whole_probability() >= 0}
 

@@ -17,7 +17,8 @@ from .areas import FAR, ROOT_TWO_PI, beta_probability, gamma_area, is_known, pow
 
 
 def _gamma_density(x: E, shape: E, scale: E) -> E:
-    return power(x, shape - 1) * exp(-x / scale - (shape * log(scale) + gammaln(shape)))
+    norm = shape * log(scale) + gammaln(shape)
+    return power(x, shape - 1, shape * scale) * exp(-x / scale - norm)
 
 
 def _gamma_probability(lower: E, upper: E, shape: E, scale: E) -> E:
@@ -49,6 +50,9 @@ class Gamma(PDF):
     def draw(self, rng: np.random.Generator, size: int, shape: Any, scale: Any) -> Any:
         return np.maximum(rng.gamma(shape, scale, size), np.finfo(float).tiny)
 
+    def moments(self, shape: E, scale: E) -> tuple[E, E]:
+        return shape * scale, shape * scale**2
+
     def representatives(self, shape: E, scale: E) -> list[E] | None:
         return [shape * scale] if is_known(shape) else None
 
@@ -76,9 +80,12 @@ class ChiSquared(PDF):
     def draw(self, rng: np.random.Generator, size: int, dof: Any) -> Any:
         return np.maximum(rng.chisquare(dof, size), np.finfo(float).tiny)
 
+    def moments(self, dof: E) -> tuple[E, E]:
+        return dof, 2 * dof
+
 
 def beta_density(x: E, a: E, b: E) -> E:
-    return power(x, a - 1) * power(1 - x, b - 1) * exp(-betaln(a, b))
+    return power(x, a - 1, a / (a + b)) * power(1 - x, b - 1) * exp(-betaln(a, b))
 
 
 def off_the_poles(fractions: Any) -> Any:
@@ -108,6 +115,9 @@ class Beta(PDF):
 
     def draw(self, rng: np.random.Generator, size: int, a: Any, b: Any) -> Any:
         return off_the_poles(rng.beta(a, b, size))
+
+    def moments(self, a: E, b: E) -> tuple[E, E]:
+        return a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1))
 
 
 class LogNormal(PDF):

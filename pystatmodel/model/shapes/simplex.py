@@ -36,6 +36,7 @@ class _Simplex(PDF):
 
     #: The name of the argument that holds the weights.
     _weights: str
+    arrays = ("probabilities", "concentrations")
 
     @property
     def total(self) -> E:
