@@ -18,7 +18,7 @@ from scipy.special import gammaln, xlogy
 from ..compiler import NO_DATA, Form, Table
 from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log, substitute
 from ..expression.operations import add_up, bend, join
-from ..model import PDF, positivity
+from ..model import PDF, positivity, projection
 from ..model.columns import Array
 from ..model.frozen import Frozen, memoised
 from ..model.pdf import Resolved
@@ -109,6 +109,25 @@ class _Uncertain(RowsTerm):
         count = len(model.variables)
         box = {v: (ends[k], ends[count + k]) for k, v in enumerate(model.variables)}
         return model.expected(box), [*factors, *ends]
+
+    def _adjusted(self, values: Resolved, *, extended: bool, with_parts: bool = False) -> PDF:
+        """The model with the factors at these values built in."""
+        model, factors, _ = self._remembered(self._in_cell)
+        tables = (g.layout.lookup(g.values(values)[g.positions]) for g in self.plan.groups)
+        lookups = dict(zip(factors, tables, strict=True))
+        shape = substitute(model.expected({}), lookups)
+        adjusted = _Adjusted(self.model, shape)
+        if extended:
+            whole = adjusted.shape_integral({v: (v.lower, v.upper) for v in model.variables})
+            adjusted = adjusted.copy_with(yield_=stable(whole))
+        nominal, total, pieces = projection.split(self.model), model.density(), {}
+        for label, part in projection.split(model).items() if with_parts else ():
+            share = substitute(join(total > 0, part.mass({}) / total, 0), lookups)
+            pieces[label] = projection.Component(share, _Adjusted(nominal[label].pdf, shape))
+        return adjusted.copy_with(pieces=pieces) if pieces else adjusted
+
+    def fitted_model(self, values: Resolved) -> PDF:
+        return self._adjusted(values, extended=not self.plan.totals, with_parts=True)
 
     def _constant(self, value: float) -> list[Job]:
         """What separates a Poisson likelihood with a free total from a multinomial one."""
@@ -205,13 +224,7 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
         """A plain term whose model has the factors at these values built in."""
         self.model.check(values)
         positivity.require_non_negative(self.model, values, {})
-        model, factors, _ = self._remembered(self._in_cell)
-        tables = (g.layout.lookup(g.values(values)[g.positions]) for g in self.plan.groups)
-        shape = substitute(model.expected({}), dict(zip(factors, tables, strict=True)))
-        adjusted = _Adjusted(self.model, shape)
-        if extended:
-            whole = adjusted.shape_integral({v: (v.lower, v.upper) for v in model.variables})
-            adjusted = adjusted.copy_with(yield_=stable(whole))
+        adjusted = self._adjusted(values, extended=extended)
         plain = object.__new__(UnbinnedTerm)
         plain.__dict__.update(self.__getstate__(), model=adjusted)
         return plain
@@ -236,6 +249,10 @@ class _Adjusted(PDF):
 
     def __init__(self, nominal: PDF, shape: Expression) -> None:
         self.nominal, self.variables, self.shape = nominal, nominal.variables, shape
+
+    @property
+    def name(self) -> str:
+        return self.nominal.name
 
     def _validate(self) -> None:
         """The values that count have been checked."""

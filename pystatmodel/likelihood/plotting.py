@@ -182,10 +182,11 @@ def _plot_distribution(
     band: float = False,
     **options: Any,
 ) -> Axes:
-    model, values = term.model, fitted_values(fit)
+    values = fitted_values(fit)
+    model = term.fitted_model(values)
     columns: Columns = {o: term.table.columns[o] for o in model.observables}
     weights = np.ones(len(columns[x])) if term.weights is None else term.weights
-    view = _view(term, x, region, weights)
+    view = _view(term.copy_with(model=model), x, region, weights)
     if term.rows == 1 and model.yield_ is None and term.weights is None and bins is None:
         options.pop("pulls", None)
         seen = float(columns[x][0])
@@ -208,27 +209,34 @@ def _plot_distribution(
     counts = np.histogram(points, grid.edges, weights=weights)[0] * gaps
     variances = np.histogram(points, grid.edges, weights=weights**2)[0] * gaps
 
+    def seen_at(at: Resolved) -> tuple[float, Projection]:
+        """The number of events expected, and the projection, at any values."""
+        if model is term.model:
+            return term.expected_events(at), view
+        other = term.copy_with(model=term.fitted_model(at))
+        return other.expected_events(at), _view(other, x, region, weights)
+
     def in_bins(at: Resolved, part: projection.Component | None = None) -> Array:
-        return term.expected_events(at) * view.bins(at, grid.lower, grid.upper, part) * gaps
+        events, own = seen_at(at)
+        return events * own.bins(at, grid.lower, grid.upper, part) * gaps
+
+    def on_curve(at: Resolved) -> Array:
+        events, own = seen_at(at)
+        return np.where(np.isnan(total), np.nan, events * own.density(at, along))
 
     parts, expected = projection.components(model, x, components), in_bins(values)
     if term.origin:  # Asimov rows are quadrature points, which say nothing of these bins
         truth = {p: term.truth.get(p.name, values[p]) for p in term.parameters}
-        counts = variances = term.events * view.bins(truth, grid.lower, grid.upper) * gaps
+        counts = variances = in_bins(truth)
     if is_discrete(model, x):
         options["components"] = {name: in_bins(values, part) for name, part in parts.items()}
         options["band"] = error_band(fit, in_bins, term.parameters, band)
     else:
         along, total, lines = curves(view, values, parts, grid.edges[0], grid.edges[-1])
-        scale = term.expected_events(values)
+        scale = seen_at(values)[0]
         options |= {"x": along, "total": scale * total}
         options["components"] = {name: scale * line for name, line in lines.items()}
-        options["band"] = error_band(
-            fit,
-            lambda at: term.expected_events(at) * view.density(at, along) + 0 * total,
-            term.parameters,
-            band,
-        )
+        options["band"] = error_band(fit, on_curve, term.parameters, band)
     variances = variances if term.weighted else None
     return _draw(fit, ax, x, grid, counts, expected, variances, options)
 
@@ -341,7 +349,8 @@ def plot_histogram(
 
     if "bins" in options:
         raise ValueError("A binned fit is drawn in the bins that were fitted; leave out `bins`.")
-    model, histogram, values = term.model, term.observed, fitted_values(fit)
+    histogram, values = term.observed, fitted_values(fit)
+    model = term.fitted_model(values)
     x = chosen_variable(model, observable)
     cut = read_region(ranges, model.variables if isinstance(ranges, dict) else [x], clip=True)
     axis, region = model.variables.index(x), narrowed(term.region, cut)

@@ -72,6 +72,10 @@ class RowsTerm(Term):
     def compiled_formula(self) -> Compiled:
         raise NotImplementedError
 
+    def fitted_model(self, values: Resolved) -> PDF:
+        """The PDF that the data are compared with at these values, for pictures."""
+        return self.model
+
     def conditionals(self) -> Columns:
         """The conditional columns."""
         return {}

@@ -62,6 +62,8 @@ def sweights(fit: FitResult, channel: Any) -> SWeights:
     model, parts = term.model, split(term.model)
     if not fit.minimum.converged:
         raise ValueError(f"sWeights need a fit that reached a minimum: {fit.status}")
+    if term.fitted_model(values) is not model:
+        raise ValueError("sWeights need fixed shapes; fit the templates without `uncertainty`.")
     # Each component's part of the fitted region, and its density there over the total's.
     accepted = [
         part.pdf.region_probability(term.region) / term.acceptance() for part in parts.values()

@@ -13,6 +13,7 @@ from ..expression import ONE, Expression, Symbol, stable, substitute
 from ..expression.operations import add_up
 from .axes import Axis, resolving_axis
 from .columns import Array, Columns
+from .envelope import Envelope
 from .marginal import Marginal
 from .mixture import Mixture
 from .pdf import PDF, Resolved
@@ -43,6 +44,10 @@ def split(pdf: PDF, x: Variable | None = None) -> dict[Any, Component]:
     if isinstance(pdf, Mixture):
         pairs = zip(pdf.components.items(), pdf.coefficients, strict=True)
         return {label: Component(c / pdf.total, part) for (label, part), c in pairs}
+    if isinstance(pdf, Envelope):
+        return split(pdf.actual(), x)
+    if pieces := vars(pdf).get("pieces"):  # a PDF that was given its parts when it was made
+        return pieces
     if isinstance(pdf, Marginal):
         dropped = set(pdf.joint.variables) - set(pdf.variables)
         parts = split(pdf.joint, x)
@@ -175,7 +180,11 @@ class Projection:
         cells = self.axis(values, low, high)
         inside = np.linspace(1e-7, 1 - 1e-7, 10 if len(cells.left) < 200 else 2)
         fine = cells.left[:, None] + np.outer(cells.right - cells.left, inside)
-        return np.union1d(fine, np.linspace(low, high, 300)[1:-1])
+        points = np.union1d(fine, np.linspace(low, high, 300)[1:-1])
+        # Cells shrink without end towards a pole, whose height would flatten all else.
+        poles = cells.left[cells.right - cells.left < 1e-11 * (high - low)]
+        distance = abs(points[:, None] - poles).min(axis=1, initial=np.inf)
+        return points[distance > 2e-3 * (high - low)]
 
     def _mass(self, part: Component | None, own: Box, kept: Container[Variable] = ()) -> Expression:
         part = part or Component(ONE, self.pdf)

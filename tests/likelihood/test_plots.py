@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import stats
 
@@ -62,6 +64,21 @@ def test_sidebands_leave_a_gap_and_lose_no_event():
     x, total = curve(ax, "Fit")
     assert np.isnan(total[abs(x - 5) < 3]).all()
     assert total[abs(x - 5) >= 3] == pytest.approx(7 / 4)
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(
+    st.lists(st.integers(0, 100), min_size=4, max_size=4, unique=True).map(sorted),
+    st.none() | st.integers(1, 60),
+)
+def test_any_sidebands_and_bins_show_every_fitted_event(ends, bins):
+    events, ends = np.arange(101) / 10, np.array(ends) / 10
+    fit = fitted(FLAT.extended(B), events, ranges={X: ends.reshape(2, 2)})
+    ax = fit.plot(bins=bins)
+    heights, edges, _ = ax.figure.axes[1].patches[-1].get_data()
+    widths = np.diff(edges) if ax.get_ylabel() == "Events / GeV" else np.ones(len(heights))
+    assert np.nansum(points(ax)[1] * widths) == pytest.approx(len(fit.likelihood.data["x"]))
+    pyplot.close(ax.figure)
 
 
 def test_band_is_the_propagated_error():
@@ -139,6 +156,15 @@ def test_narrow_peak_and_infinite_range():
     assert -12 < low - 1e6 < -6 and 6 < high - 1e6 < 12
 
 
+def test_pole_does_not_flatten_the_picture():
+    for model in (
+        psm.Gamma(X, 0.5, 2),
+        psm.Gamma(psm.Observable("x"), 0.5, 2),
+        psm.Beta(X, 0.5, 0.5),
+    ):
+        assert model.plot().get_ylim()[1] < 10
+
+
 def test_counts():
     model = psm.Poisson(psm.Observable("n"), MU)
     ax = fitted(model, 4).plot()
@@ -208,3 +234,23 @@ def test_failed_and_empty_fits_are_drawn():
     with pytest.raises(ValueError, match="needs a valid fit"):
         fit.plot(band=True)
     assert not points(fitted(FLAT.extended(B), []).plot())[1].any()
+
+
+@pytest.mark.parametrize("binned", [True, False])
+def test_uncertain_templates_are_drawn_with_their_factors(binned):
+    edges, counts = np.linspace(0, 10, 5), np.array([100, 400, 100, 300])
+    exact = psm.Template(X, ([1, 1, 1, 1], edges))
+    rough = psm.Template(X, ([1, 9, 3, 2], edges), uncertainty="full")
+    model = psm.Mixture({"rough": rough, "exact": exact}, yields=[S, 200])
+    fit = fitted(model, (counts, edges) if binned else np.repeat(edges[:-1] + 1, counts))
+    ax = fit.plot(band=True, **{} if binned else {"bins": 4})
+    # So few simulated events give way to the data.
+    assert abs(pulls(ax)).max() < 0.5
+    assert curve(ax, "exact")[1] == pytest.approx(50)
+    assert curve(ax, "rough")[1] + 50 == pytest.approx(curve(ax, "Fit")[1])
+
+
+def test_envelope_is_drawn_as_its_winner():
+    ax = fitted(psm.Envelope([FLAT.extended(B), MODEL]), DATA).plot()
+    assert curve(ax, "Fit") == pytest.approx(curve(fitted(MODEL, DATA).plot(), "Fit"), rel=1e-3)
+    assert legend(ax) == ["Data", "Fit", "peak", "flat"]
