@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..expression import Operand, lift
-from .pdf import PDF, describe, reject_arrays, variables_of
+from .arguments import describe, reject_arrays, variables_of
+from .pdf import PDF
 from .variables import Variable
 
 

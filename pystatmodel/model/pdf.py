@@ -17,7 +17,6 @@ from ..expression import (
     Operand,
     Symbol,
     lift,
-    ordered,
     stable,
     stable_log,
     substitute_all,
@@ -25,6 +24,7 @@ from ..expression import (
 )
 from ..expression.operations import add_up, all_of, floor, join, log
 from . import positivity, quantiles, sampling
+from .arguments import coefficient, describe, elements, read_argument, variables_of
 from .columns import Array, Columns, as_rows, column_names, for_users, read_columns
 from .frozen import Parametrised, memoised
 from .regions import Box, Region, boxes, contains, integrate_box, is_infinite, is_whole, read_region
@@ -118,17 +118,19 @@ class PDF(Parametrised):
             raise TypeError(f"{name}({wanted}): {error}") from None
         bound.apply_defaults()
         (_, first), *rest = bound.arguments.items()
-        self._first = first if isinstance(first, Expression) else _argument(first, "x", name)
+        self._first = first if isinstance(first, Expression) else read_argument(first, "x", name)
         self.variables = variables_of(self._first, name)
         self.arguments = {
-            key: _argument(_elements(value) if key in self.arrays else value, key, name)
+            key: read_argument(elements(value) if key in self.arrays else value, key, name)
             for key, value in rest
         }
 
     def _complete(self) -> None:
         if "_first" not in vars(self):
             return
-        self.shape = _argument(self.formula(self._first, **self.arguments), "formula", self.name)
+        self.shape = read_argument(
+            self.formula(self._first, **self.arguments), "formula", self.name
+        )
         if self.support:
             low, high = map(lift, self.support(**self.arguments))
             x = self.variables[0]
@@ -480,82 +482,9 @@ class PDF(Parametrised):
         return text if self.yield_ is None else f"{text}.extended({describe(self.yield_)})"
 
 
-def describe(item: Any) -> str:
-    """A short text for an argument."""
-    if isinstance(item, tuple):
-        return f"[{', '.join(map(describe, item))}]"
-    return item.name if isinstance(item, Symbol) else repr(item)
-
-
 def _clip(end: Expression, low: Expression, high: Expression) -> Expression:
     """`end` moved into a support, whose infinite sides cost nothing and stay constants."""
     if is_infinite(end):
         return low if end.payload < 0 else high
     raised = end if is_infinite(low) else join(end < low, low, end)
     return raised if is_infinite(high) else join(end > high, high, raised)
-
-
-def _argument(value: Any, key: str, owner: str) -> Any:
-    """Numbers become expressions, and lists tuples of them; options pass unchanged."""
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return tuple(_argument(item, key, owner) for item in value)
-    try:
-        result = lift(value)
-    except TypeError:
-        raise TypeError(
-            f"'{key}' of {owner} must be a number, a parameter or an expression, not {value!r}."
-        ) from None
-    if result.op == "constant" and result.payload != result.payload:
-        raise ValueError(f"'{key}' of {owner} is NaN; give a number.")
-    reject_arrays(result, f"'{key}' of {owner}")
-    return result
-
-
-def _elements(value: Any) -> Any:
-    """An expression that does arithmetic with arrays, as an array of expressions."""
-    nodes = ordered([value]) if isinstance(value, Expression) else []
-    arrays = [n for n in nodes if n.op == "array"]
-    if not arrays or any(n.op in ("take", "locate", "grid") for n in nodes):
-        return value
-
-    def element(*numbers: float) -> Expression:
-        return substitute_all([value], dict(zip(arrays, numbers, strict=True)))[0]
-
-    return np.frompyfunc(element, len(arrays), 1)(*(a.payload for a in arrays))
-
-
-def reject_arrays(expression: Expression, what: str) -> None:
-    for n in ordered([expression]):
-        operands = n.args[1:] if n.op in ("take", "locate") else () if n.op == "grid" else n.args
-        if any(a.op == "array" for a in operands):
-            raise TypeError(
-                f"{what} does arithmetic with an array. For a value that differs from event to "
-                "event, use an Observable, and give its column with the data."
-            )
-
-
-def coefficient(value: Any, what: str) -> Expression:
-    """A yield: one number for the whole dataset."""
-    result = _argument(value, "it", what)
-    if not isinstance(result, Expression) or result.varying:
-        raise TypeError(f"{what} must be a number or an expression of parameters, not {value!r}.")
-    return result
-
-
-def variables_of(first: Any, owner: str) -> tuple[Variable, ...]:
-    """What a PDF is normalised over: its first argument, a list, or an expression's observable."""
-    items = first if isinstance(first, list | tuple) else [first]
-    found: list[Any] = [
-        next(iter(x.varying)) if isinstance(x, Expression) and len(x.varying) == 1 else x
-        for x in items
-    ]
-    if not found or not all(isinstance(x, Variable) for x in found):
-        raise TypeError(
-            f"The first argument of {owner} is its variable: an Observable (or, for a prior, a "
-            f"Parameter), not {first!r}."
-        )
-    if len(set(found)) < len(found):
-        raise ValueError(f"{owner} lists a variable twice: {describe(tuple(found))}.")
-    return tuple(found)
