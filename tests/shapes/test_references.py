@@ -1,11 +1,11 @@
 """Recorded numbers: RooFit's, and the right answers to known traps."""
 
+import decay_data
 import numpy as np
 import pytest
-
-import decay_data
-import pystatmodel as psm
 from workloads import reference
+
+import pystatmodel as psm
 
 P = psm.Parameter
 
