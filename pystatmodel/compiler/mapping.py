@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..expression import Expression, evaluate, ordered
-from ..expression.graph import BINDERS
-from .kernel import form, map_kernel, slot_value
+from ..expression import Expression, evaluate
+from ..expression.evaluation import plan
+from .kernel import Form, form, map_kernel, slot_value
 from .machine import target
 
 #: Rows times operations, above which NumPy takes about as long as compiling.
@@ -20,21 +21,29 @@ _WORTH_COMPILING = 3_000_000
 
 def compute(roots: Sequence[Expression], values: Mapping[Any, Any]) -> list[NDArray[np.float64]]:
     """Each root's value. Columns' arrays broadcast together; other symbols take one number."""
-    nodes = ordered(roots)
-    shape = np.broadcast_shapes(*(np.shape(v) for s, v in values.items() if s.varying))
-    work = math.prod(shape) * sum(1 for n in nodes if n.varying)
-    if work > _WORTH_COMPILING or any(n.op in BINDERS for n in nodes):
+    steps, shape = plan(tuple(roots)), _shape(values)
+    if steps.has_loops or math.prod(shape) * len(steps.varying) > _WORTH_COMPILING:
         return compute_compiled(roots, values)
-    return [np.array(np.broadcast_to(v, shape), dtype=np.float64) for v in evaluate(roots, values)]
+    return [np.full(shape, value, dtype=np.float64) for value in evaluate(roots, values)]
+
+
+def _shape(values: Mapping[Any, Any]) -> tuple[int, ...]:
+    shapes = {np.shape(value) for symbol, value in values.items() if symbol.varying}
+    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+
+
+@lru_cache(256)
+def _form(roots: tuple[Expression, ...]) -> Form:
+    return form(roots, lambda _: False)
 
 
 def compute_compiled(
     roots: Sequence[Expression], values: Mapping[Any, Any]
 ) -> list[NDArray[np.float64]]:
     """As `compute`, always with machine code."""
-    structure, slots, columns = form(roots, lambda _: False)
+    structure, slots, columns = _form(tuple(roots))
     kernel = map_kernel(structure, target())
-    shape = np.broadcast_shapes(*(np.shape(v) for s, v in values.items() if s.varying))
+    shape = _shape(values)
     for symbol in (*columns, *slots):
         if symbol.op == "symbol" and symbol not in values:
             raise ValueError(f"No value was given for '{symbol!r}'.")

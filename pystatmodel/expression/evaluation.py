@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import loops
-from .graph import BINDERS, OPERATIONS, Expression, Symbol, ordered
+from .graph import BINDERS, OPERATIONS, Expression, ordered
 
 
 def evaluate(roots: Sequence[Expression], values: Mapping[Any, Any]) -> list[Any]:
@@ -19,31 +20,62 @@ def evaluate(roots: Sequence[Expression], values: Mapping[Any, Any]) -> list[Any
 
 
 def _evaluate(roots: Sequence[Expression], given: Mapping[Expression, Any]) -> list[Any]:
-    known = dict(given)
-    nodes = ordered(roots, lambda n: () if n in given or n.op in BINDERS else n.args)
-    last_use = {a: n for n in nodes for a in n.args}
-    kept = {*roots, *given}
-    for n in nodes:
-        if n in given:
-            continue
-        if isinstance(n, Symbol):
-            raise ValueError(f"No value was given for '{n.name}'.")
-        if n.op in ("constant", "array"):
-            known[n] = np.asarray(n.payload)[()]
-        elif n.op == "row_sum":
-            rows = np.broadcast_shapes(*(v.shape for s, v in given.items() if s.varying))
-            known[n] = np.broadcast_to(known[n.args[0]], rows).sum()
-        elif n.op in BINDERS:
-            known[n] = _loop(n, given)
-            continue
+    return plan(tuple(roots)).run(given)
+
+
+class Plan:
+    """The steps that evaluate some roots. What no column changes is kept for the last values."""
+
+    def __init__(self, roots: Sequence[Expression]) -> None:
+        nodes = ordered(roots, lambda n: () if n.op in BINDERS else n.args)
+        self.roots, self.has_loops = roots, any(n.op in BINDERS for n in nodes)
+        self._leaves = [n for n in nodes if n.op in ("symbol", "variable")]
+        self._numbers = {
+            n: np.asarray(n.payload)[()] for n in nodes if n.op in ("constant", "array")
+        }
+        self._fixed = [n for n in nodes if n.args and not n.varying]
+        self.varying = [n for n in nodes if n.args and n.varying]
+        if self.has_loops or any(n.op == "row_sum" for n in nodes):
+            self._fixed, self.varying = [], [n for n in nodes if n.args]
+        # Columns of intermediate results are dropped after their last use.
+        last_use = {a: n for n in self.varying for a in n.args}
+        self._spent: dict[Expression, list[Expression]] = {n: [] for n in self.varying}
+        for a in last_use.keys() & self._spent.keys() - set(roots):
+            self._spent[last_use[a]].append(a)
+        self._last: tuple[Any, dict[Expression, Any]] = None, {}
+
+    def run(self, given: Mapping[Expression, Any]) -> list[Any]:
+        for leaf in self._leaves:
+            if leaf not in given:
+                raise ValueError(f"No value was given for '{getattr(leaf, 'name', leaf)}'.")
+        numbers = [given[leaf] for leaf in self._leaves if not leaf.varying]
+        key = None if any(v.ndim for v in numbers) else [v.tobytes() for v in numbers]
+        last_key, kept = self._last
+        known = {**self._numbers, **given}
+        if key is not None and key == last_key:
+            known |= kept
         else:
-            function = OPERATIONS[n.op].evaluate
-            assert function is not None
-            known[n] = function(*(known[a] for a in n.args))
-        for a in n.args:
-            if last_use[a] is n and a not in kept:
-                known.pop(a, None)
-    return [known[root] for root in roots]
+            for n in self._fixed:
+                known[n] = _step(n, known, given)
+            if key is not None and all(known[n].ndim == 0 for n in self._fixed):
+                self._last = key, {n: known[n][()] for n in self._fixed}
+        for n in self.varying:
+            known[n] = _step(n, known, given)
+            for spent in self._spent[n]:
+                del known[spent]
+        return [known[root] for root in self.roots]
+
+
+plan = lru_cache(256)(Plan)
+
+
+def _step(n: Expression, known: dict[Expression, Any], given: Mapping[Expression, Any]) -> Any:
+    if n.op in OPERATIONS:
+        return OPERATIONS[n.op].evaluate(*[known[a] for a in n.args])
+    if n.op != "row_sum":
+        return _loop(n, given)
+    rows = np.broadcast_shapes(*(v.shape for s, v in given.items() if s.varying))
+    return np.broadcast_to(known[n.args[0]], rows).sum()
 
 
 def _loop(n: Expression, given: Mapping[Expression, Any]) -> Any:

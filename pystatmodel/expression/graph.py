@@ -21,8 +21,8 @@ Operand: TypeAlias = "Expression | float"
 class Operation:
     """What a node computes. `operations.py` and `special.py` define them all."""
 
-    #: The NumPy function; None for leaves and loops, which the evaluators know by name.
-    evaluate: Callable[..., Any] | None = None
+    #: The NumPy function. Leaves and loops are no operations: the evaluators know them by name.
+    evaluate: Any = None
     #: (result, *arguments) -> the derivative in each argument; None for a step function.
     partials: Callable[..., Sequence[Operand]] | None = None
     #: (*arguments) -> a simpler equal expression, or None.

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .graph import FUNCTIONS, Expression, Operand, apply, lift
 from .operations import (
@@ -30,13 +30,27 @@ from .operations import (
 ROOT_PI, ROOT_HALF = math.sqrt(math.pi), math.sqrt(0.5)
 
 
+def _from_scipy(name: str) -> Callable[..., Any]:
+    """The function, loaded when first called: importing it takes longer than most fits."""
+
+    def function(*args: Any) -> Any:
+        return getattr(scipy.special, name)(*args)
+
+    function.__name__ = name
+    return function
+
+
 @cache
 def _erfcx_coefficients() -> list[float]:
     """(x + 3) erfcx(x) as a polynomial in t = (x − 3) / (x + 3), which maps [0, ∞) to [−1, 1)."""
 
     def scaled(t: Any) -> Any:
         x = 3 * (1 + t) / (1 - t)
-        return (x + 3) * special.erfcx(x)
+        fraction = x
+        for k in range(300, 0, -1):  # Laplace's continued fraction
+            fraction = x + 0.5 * k / fraction
+        direct = np.exp(np.minimum(x, 2) ** 2) * np.vectorize(math.erfc)(x)
+        return (x + 3) * np.where(x < 2, direct, 1 / (ROOT_PI * fraction))
 
     chebyshev = np.polynomial.chebyshev
     return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 21)))
@@ -50,10 +64,9 @@ def _erfcx_positive(x: Expression) -> Expression:
 #: erfcx for arguments known not to be negative, which saves an exponential.
 erfcx_positive = define(
     "erfcx_positive",
-    special.erfcx,
+    _from_scipy("erfcx"),
     lambda r, x: (_erfcx_slope(r, x),),
     expand=_erfcx_positive,
-    native="erfcx",
 )
 
 
@@ -80,18 +93,22 @@ def _expand_erf(x: Expression) -> Expression:
 
 
 erfcx = define(
-    "erfcx", special.erfcx, lambda r, x: (_erfcx_slope(r, x),), expand=_expand_erfcx, native="erfcx"
+    "erfcx",
+    _from_scipy("erfcx"),
+    lambda r, x: (_erfcx_slope(r, x),),
+    expand=_expand_erfcx,
+    native="erfcx",
 )
 erfc = define(
     "erfc",
-    special.erfc,
+    _from_scipy("erfc"),
     lambda r, x: (-2 / ROOT_PI * exp(-(x * x)),),
     expand=_expand_erfc,
     native="erfc",
 )
 erf = define(
     "erf",
-    special.erf,
+    _from_scipy("erf"),
     lambda r, x: (2 / ROOT_PI * exp(-(x * x)),),
     expand=_expand_erf,
     native="erf",
@@ -175,13 +192,13 @@ def _faddeeva_slope(x: Expression, y: Expression) -> tuple[Expression, Expressio
 
 define(
     "faddeeva_real",
-    lambda x, y: special.wofz(x + 1j * y).real,
+    lambda x, y: scipy.special.wofz(x + 1j * y).real,
     lambda r, x, y: (_faddeeva_slope(x, y)[0], -_faddeeva_slope(x, y)[1]),
     expand=lambda x, y: _expand_faddeeva(x, y)[0],
 )
 define(
     "faddeeva_imag",
-    lambda x, y: special.wofz(x + 1j * y).imag,
+    lambda x, y: scipy.special.wofz(x + 1j * y).imag,
     lambda r, x, y: _faddeeva_slope(x, y)[::-1],
     expand=lambda x, y: _expand_faddeeva(x, y)[1],
 )
@@ -225,7 +242,7 @@ def _numerical_slope(function: Callable[[Expression], Expression], at: Expressio
 
 
 def _library(name: str, partials: Any) -> Builder:
-    return define(name, getattr(special, name), partials, native=name)
+    return define(name, _from_scipy(name), partials, native=name)
 
 
 def _gamma_slopes(name: str, a: Expression, x: Expression, direction: int) -> Any:
@@ -264,7 +281,7 @@ gammaln = _library("gammaln", lambda r, x: (digamma(x),))
 digamma: Builder = _library("psi", lambda r, x: (trigamma(x),))
 trigamma: Builder = define(
     "trigamma",
-    lambda x: special.polygamma(1, x),
+    lambda x: scipy.special.polygamma(1, x),
     lambda r, x: (_numerical_slope(trigamma, x),),
     expand=lambda x: where(
         x > 0, _trigamma(x), (math.pi / sin(math.pi * x)) ** 2 - _trigamma(1 - x)

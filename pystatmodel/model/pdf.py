@@ -22,6 +22,7 @@ from ..expression import (
     substitute_all,
     symbols,
 )
+from ..expression.graph import placeholder
 from ..expression.operations import add_up, all_of, floor, join, log
 from . import positivity, quantiles, sampling
 from .arguments import coefficient, describe, elements, read_argument, variables_of
@@ -328,7 +329,7 @@ class PDF(Parametrised):
     ) -> Array:
         """An expression's value for each row. A prior's parameter may be among the columns."""
         columns = columns or {}
-        stand_ins = {v: Symbol(v.name, column=True) for v in columns if not v.varying}
+        stand_ins = {v: placeholder(v.name) for v in columns if not v.varying}
         roots = substitute_all([expression], stand_ins) if stand_ins else [expression]
         return compute(roots, {**values, **{stand_ins.get(v, v): c for v, c in columns.items()}})[0]
 
@@ -405,7 +406,8 @@ class PDF(Parametrised):
     def integral(self, ranges: Any, values: Values = None, *, given: Any = None) -> Any:
         """The probability of `ranges`: {observable: (lo, hi), a list of those, or states}."""
         region = read_region(ranges, self.variables, clip=True)
-        probability = stable(self.region_probability(region))
+        key = "integral", *region.items()
+        probability = self.remember(key, lambda: stable(self.region_probability(region)))
         columns = self._given(given, "integral") if probability.varying else {}
         resolved = self._resolved(values, columns)
         return self._defined(self.evaluate(probability, resolved, columns), resolved, columns)
