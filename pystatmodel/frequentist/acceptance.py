@@ -70,7 +70,7 @@ class Counts:
             return None
         values = [
             likelihood.values_at(np.array([v]))
-            for v in (*np.linspace(low, high, 5), ratio.estimate)
+            for v in {*np.linspace(low, high, 5), ratio.estimate}
         ]
         if (found := likelihood.terms[position].outcomes(values)) is None:
             return None

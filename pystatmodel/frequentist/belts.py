@@ -99,7 +99,7 @@ class Belt(Result):
             if estimated
             else self.outcome.capitalize()
         )
-        return inference.plot_belt(
+        ax = inference.plot_belt(
             self.points,
             self.lower - margin,
             self.upper + margin,
@@ -109,6 +109,8 @@ class Belt(Result):
             ylabel=label_of(self.poi),
             ax=ax,
         )
+        ax.locator_params("x", integer=self.outcome == "count")
+        return ax
 
     def _report(self) -> Report:
         step = -(-len(self.points) // 20)

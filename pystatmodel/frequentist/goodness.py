@@ -126,7 +126,8 @@ def goodness_of_fit(
     if test in _OF_COUNTS:
         if misfit is None:
             raise ValueError(
-                f"The '{test}' test needs bins. Fit a histogram, or use one of {list(_OF_EVENTS)}."
+                f"The '{test}' test needs bins, or measurements with known errors. Fit a "
+                f"histogram, or use one of {list(_OF_EVENTS)}."
             )
         dof = misfit.measurements - int(np.count_nonzero(~fit.minimum.unused))
         statistic = scaled = getattr(misfit, test)

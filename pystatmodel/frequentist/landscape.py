@@ -205,6 +205,11 @@ def lowest(
     starts = np.broadcast_to(starts, (len(which), len(objective.names)))
     fixed = np.isin(np.arange(starts.shape[1]), held)
     minima = minimise(objective, starts, which, fixed=fixed)
+    rows = np.flatnonzero(minima.detours > 0)
+    others = objective.second_starts(minima.points[rows], which[rows]) if len(rows) else None
+    if others is not None:
+        others = np.where(fixed, starts[rows], others)
+        minima.improve(rows, minimise(objective, others, which[rows], fixed=fixed))
     for survey in surveys:
         if len(which) and not fixed[list(survey.indices)].any():
             bases = np.where(

@@ -17,7 +17,7 @@ def rising_roots(
     at_start: Array,
     guesses: Array,
     ceiling: float,
-    tolerance: float = 1e-7,
+    tolerance: float = 5e-7,
 ) -> Array:
     """The zeros above `start`, where the functions are `at_start` < 0; inf if beyond `ceiling`.
 
@@ -43,10 +43,11 @@ def rising_roots(
         halfway = np.where(low[rows] > start, (low + high)[rows] / 2, start + (now - start) / 10)
         guess = np.where(trusted, secant, np.where(high[rows] < np.inf, halfway, further))
         x[rows] = np.minimum(guess, np.minimum(further, ceiling))
+        # The secant's error is about the product of its last two steps, relative to the whole.
+        lever = np.where(trusted, np.clip(abs(now - last[rows]) / (now - start), 1e-3, 1), 1)
+        settled = abs(guess - now) * lever <= tolerance * (now - start)
         last[rows], at_last[rows] = now, found
         beyond = below & ((now >= ceiling) | (now - start > 1e15 * (guesses[rows] - start)))
-        # The secant's error is far smaller than its last step.
-        settled = abs(guess - now) <= np.where(trusted, 100, 1) * tolerance * (now - start)
         x[rows[beyond]] = np.inf
         rows = rows[~(beyond | settled)]
         if not rows.size:

@@ -92,17 +92,16 @@ def resolving_axis(
         points = _integers(pdfs[0].marginal(variable), intervals, values, row)
         return Axis(points, points, discrete=True)
 
-    t = Symbol("t", column=True)
-    densities = [substitute(_marginal_density(pdf, variable), {variable: t}) for pdf in pdfs]
-    marks = [m for density in densities for m in landmarks(density, t)]
+    t, densities, marks, stepping, moving = pdfs[0].remember(
+        ("features", variable, *pdfs[1:]), lambda: _features(pdfs, variable)
+    )
     known = {**values, **row}
-    centre, *others = np.ravel(compute([centre_among(marks), *marks], known))
-    for crossing, lookups in (item for density in densities for item in steps(density, t).items()):
+    centre, *others = np.ravel(compute(marks, known))
+    for crossing, lookups in stepping:
         edges = np.concatenate([lookup.args[0].payload for lookup in lookups])
         others += list(compute([crossing], {**known, EDGE: edges})[0])
     found = np.array([mark for mark in others if np.isfinite(mark)])
     coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
-    moving = [edge for density in densities for edge in moving_edges(density, t)]
     kinks, cells = np.ravel(compute(moving, known)), []
     for interval in intervals:
         low, high = coordinate.from_x(np.array(interval))
@@ -119,6 +118,16 @@ def resolving_axis(
         cells.append(_graded(edges, coordinate.from_x(kinks)))
     left, right = (np.concatenate([e[part] for e in cells]) for part in (np.s_[:-1], np.s_[1:]))
     return Axis(left, right, coordinate)
+
+
+def _features(pdfs: Sequence[PDF], variable: Variable) -> tuple[Any, ...]:
+    """A symbol, the densities in it, their centre and landmarks, steps and moving edges."""
+    t = Symbol("t", column=True)
+    densities = [substitute(_marginal_density(pdf, variable), {variable: t}) for pdf in pdfs]
+    marks = [m for density in densities for m in landmarks(density, t)]
+    stepping = [item for density in densities for item in steps(density, t).items()]
+    moving = [edge for density in densities for edge in moving_edges(density, t)]
+    return t, densities, [centre_among(marks), *marks], stepping, moving
 
 
 def _graded(edges: Array, kinks: Array) -> Array:

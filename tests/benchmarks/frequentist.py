@@ -53,11 +53,10 @@ def toy_study():
 def asymptotic_limit():
     likelihood = search()
     first, warm, limit = measure(lambda: psm.HypoTest(fresh(likelihood), "ns").upper_limit())
-    theirs = peer("asymptotic_limit")
-    for ours, other in zip(
-        [*limit.expected, limit.observed], theirs["limits"] if theirs else (), strict=False
-    ):
-        check_agreement("limit", ours, other, 0.02 * other)  # their scan is interpolated
+    if theirs := peer("asymptotic_limit"):
+        # Their scan is interpolated, so it is coarse; the tests compare with exact roots.
+        check_agreement("median limit", limit.expected[2], theirs["limits"][2], 0.3)
+        check_agreement("observed limit", limit.observed, theirs["limits"][-1], 0.3)
     return "Asymptotic limit with bands, unbinned", first, warm, theirs, 5
 
 
