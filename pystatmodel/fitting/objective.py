@@ -70,6 +70,10 @@ class Objective(ABC):
         """
         return self.hessian(points, which)
 
+    def second_starts(self, points: Array, which: Indices) -> Array | None:
+        """Starts that may lead to lower minima than `points`, if the function is known for that."""
+        return None
+
     def subsample(self) -> Objective | None:
         """A much cheaper estimate of the function, on the same scale, if the data are large."""
         return None

@@ -55,6 +55,10 @@ class TermsObjective(Objective):
         self._fixed = tuple((p, v) for p, v in values.items() if p not in self._index)
         self._jobs = {term: term.jobs() for term in terms if term.compiled}
         self._arrays = [self._placed(term) for term in terms if not term.compiled]
+        self._is_one_array = len(terms) == 1 and any(
+            len(places) == len(free) for *_, places in self._arrays
+        )
+        self.has_fisher = any(term.has_information for term, *_ in self._arrays)
         self.sparse = self._is_sparse() if sparse is None else sparse
         self._main = self._bind([job for term in terms for job in self._jobs.get(term, ())])
         guards = [job for term in terms for job in term.guards()]
@@ -97,7 +101,7 @@ class TermsObjective(Objective):
         value: Any = None
         gradient: Any = None
         matrix: Any = None
-        for program, own_level in parts:
+        for program, own_level in () if self._is_one_array else parts:
             outputs = program(own_level, points, which)
             found: Any = (
                 None if level in ("value", "gradient") else program.matrices(own_level, outputs)
@@ -111,6 +115,9 @@ class TermsObjective(Objective):
             full = np.repeat(values[None], len(points), axis=0)
             full[:, own] = points[:, places]
             found = term.evaluate(level, full, which if term.datasets > 1 else None)
+            if value is None:
+                value, gradient, matrix = (*found, None, None)[:3]
+                continue
             value += found[0]
             everything = len(places) == n  # both are sorted by name, so no scatter is needed
             if level != "value":
@@ -132,6 +139,13 @@ class TermsObjective(Objective):
 
     def information(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
         return self._evaluate("outer", points, which)
+
+    def second_starts(self, points: Array, which: Indices) -> Array | None:
+        measured = {p: v for term in self.terms for p, v in term.measured_values(which).items()}
+        starts = points.copy()
+        for parameter in measured.keys() & self._index.keys():
+            starts[:, self._index[parameter]] = measured[parameter]
+        return starts if measured else None
 
     def subsample(self) -> Objective | None:
         return self._subsample

@@ -81,6 +81,10 @@ class Term(Parametrised):
         """Itself in pieces, so that what it shares with some of `terms` has its own `identity`."""
         return (self,)
 
+    def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
+        """For parameters that may have a second minimum near it, each dataset's measured value."""
+        return {}
+
     def subsample(self) -> Self | None:
         """A cheap estimate of the term, on the same scale, if it is large."""
         return None

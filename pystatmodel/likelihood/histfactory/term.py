@@ -136,6 +136,16 @@ class HistFactoryTerm(Term):
             derived[1][:, slots, slots] += curvatures
         return value, *self.inputs.chain(points, *derived, exact=level == "hessian")
 
+    def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
+        """A one-sided systematic is flat on its other side, where the constraint makes a well."""
+        own, rows = self.measurements, self.measured[which if self.datasets > 1 else 0 * which]
+        return {
+            parameter: rows[:, k]
+            for k, slot in enumerate(own.slots)
+            if own.auxiliaries[k].kind == "gaussian"
+            and isinstance(parameter := self.inputs.expressions[slot], Parameter)
+        }
+
     def point(self, values: Resolved) -> Array:
         """A batch of one point."""
         return np.array([[values[p] for p in self.parameters]], dtype=np.float64)
