@@ -269,6 +269,7 @@ def tabulate(
     """
     points = [*landmarks(body, symbol), *map(lift, breaks)]
     points = [p for p in points if symbol not in p.varying]
-    variable, bound = _bind(body, symbol, *points)
+    # An unresolved mesh has NaN for points, which must show in the table whatever the body is.
+    variable, bound = _bind(body + detach(symbol - symbol), symbol, *points)
     mesh = node("mesh", (variable, bound, lift(lower), lift(upper), *points), "table")
     return node("interpolate", (variable, bound, mesh, symbol))

@@ -150,7 +150,9 @@ def _rescue(
         minima.improve(rows, from_the_middle(problem.take(rows), starts[rows], tolerance))
     rows = np.flatnonzero(minima.stop == Stop.STALLED)
     if rows.size and problem.objective.rough:  # the minimum may lie in a corner
-        minima.improve(rows, minimise_rough(problem.take(rows), minima.points[rows], anchor))
+        cornered = minimise_rough(problem.take(rows), minima.points[rows], anchor)
+        cornered.gains[:] = 0  # those of the smooth parameters say nothing of the corner
+        minima.improve(rows, cornered)
         rows = np.flatnonzero(minima.stop == Stop.STALLED)
     if rows.size:
         minima.improve(rows, descend(problem.take(rows), minima.points[rows], tolerance, 500))

@@ -306,8 +306,9 @@ class GaussianTerm(Term):
     def _pulls(self, values: Resolved) -> Array:
         return self._factors(values).whiten((self.observed[:1] - self._mean(values))[:, None])[0]
 
-    def discrepancy(self, values: Resolved) -> Discrepancy:
-        return Discrepancy.of_pulls(self._pulls(values))
+    def discrepancy(self, values: Resolved) -> Discrepancy | None:
+        # A fitted covariance adapts to the residuals, whose squares then do not follow χ².
+        return None if self._varied(self.covariance) else Discrepancy.of_pulls(self._pulls(values))
 
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
         return ndtr(self._pulls(values))

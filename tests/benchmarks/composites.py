@@ -49,7 +49,9 @@ def ours(case, data, backend):
     p = {key: psm.Parameter(key, row[0], bounds=row[1:]) for key, row in CASES[case].items()}
     x = psm.Observable("x", *((-10, 30) if case == "convolution" else (0, 10)))
     if case == "convolution":
-        model = psm.Convolution(psm.Landau(x, p["mean"], p["width"]), psm.Gaussian(x, 0, p["sigma"]))
+        model = psm.Convolution(
+            psm.Landau(x, p["mean"], p["width"]), psm.Gaussian(x, 0, p["sigma"])
+        )
     else:
         if case == "templates":
             parts = [psm.Template(x, (counts, EDGES)) for counts in data["simulated"]]

@@ -110,7 +110,9 @@ def rf709(data):
     for kind in "plain", "full", "lite":
         scales = [ROOT.RooRealVar(name, "", value, 0.01, 50) for name, value in SCALES.items()]
         if kind == "plain":
-            parts = [ROOT.RooHistFunc(f"f{k}", "", x, h) for k, h in enumerate([signal, background])]
+            parts = [
+                ROOT.RooHistFunc(f"f{k}", "", x, h) for k, h in enumerate([signal, background])
+            ]
         else:
             parts = [ROOT.RooParamHistFunc("s", "", signal, x)]
             shared = (parts[0], True) * (kind == "lite")

@@ -76,7 +76,9 @@ def test_data_with_other_bins_and_ranges():
     values = random_factors(likelihood)
     means, auxiliary = by_hand(values, "full")
     overlaps = np.array([[0.5, 1, 0.5, 0], [0, 0, 0.5, 0], [0, 0, 0, 1]])
-    assert likelihood.nll(values) == pytest.approx(surprise(counts[1:], overlaps @ means) + auxiliary)
+    assert likelihood.nll(values) == pytest.approx(
+        surprise(counts[1:], overlaps @ means) + auxiliary
+    )
     check_derivatives(likelihood, values)
 
 
@@ -106,7 +108,9 @@ def test_without_yields_it_is_multinomial(data):
         shares = point[1:] * (point[0] * SIGNAL / 50 + (1 - point[0]) * BACKGROUND / 200)
         return surprise(total, point[1:] * total) - DATA @ np.log(shares / shares.sum())
 
-    best = optimize.minimize(nll, [0.3, 1, 1, 1, 1], method="SLSQP", bounds=[(0.1, 0.9)] + [(0.5, 2)] * 4, tol=1e-13)
+    best = optimize.minimize(
+        nll, [0.3, 1, 1, 1, 1], method="SLSQP", bounds=[(0.1, 0.9)] + [(0.5, 2)] * 4, tol=1e-13
+    )
     constant = special.gammaln(DATA + 1).sum() - special.gammaln(DATA.sum() + 1)
     fit = likelihood.fit()
     assert fit.values[f] == pytest.approx(best.x[0], abs=1e-4)
@@ -150,7 +154,9 @@ def test_factors_can_be_fixed_and_replaced():
     values = random_factors(likelihood)
     fixed = likelihood.fix({"gamma[1]": values["gamma[1]"]}).replace({"gamma[2]": f + 0.7})
     others = {name: values[name] for name in ("gamma[0]", "gamma[3]")}
-    assert fixed.nll(others | {f: values["gamma[2]"] - 0.7}) == pytest.approx(likelihood.nll(values))
+    assert fixed.nll(others | {f: values["gamma[2]"] - 0.7}) == pytest.approx(
+        likelihood.nll(values)
+    )
     check_derivatives(fixed)
 
 
@@ -164,7 +170,9 @@ def test_in_a_product_with_an_efficiency_and_another_variable():
     scales, masses = factors(values, "gamma"), BACKGROUND * (EDGES[1:] - 0.5)
     intensities = 100 * model.pdf(events) * scales[events["x"].astype(int)]
     expected = 100 * scales @ masses / masses.sum() - np.log(intensities).sum()
-    assert likelihood.nll(values) == pytest.approx(expected + surprise(BACKGROUND, scales * BACKGROUND))
+    assert likelihood.nll(values) == pytest.approx(
+        expected + surprise(BACKGROUND, scales * BACKGROUND)
+    )
 
 
 def test_two_dimensions():
@@ -196,3 +204,23 @@ def test_what_cannot_be_done_raises():
     coarse = psm.Template(x, ([1, 2], [0, 2, 4]), uncertainty="lite")
     with pytest.raises(ValueError, match="same bins"):
         psm.Likelihood(psm.Mixture([template, coarse], yields=[s, b]), EVENTS)
+
+
+def test_within_a_morph_and_an_envelope():
+    signal, background = templates("full").values()
+    morph = psm.Morph(f, {0: background, 1: psm.Uniform(x)})
+    model = psm.Mixture([psm.Envelope([psm.Gaussian(x, 0, 1), signal]), morph], yields=[s, b])
+    plain = psm.Mixture([signal, background, psm.Uniform(x)], yields=[s, b * (1 - f), b * f])
+    for data in (DATA, EDGES), EVENTS:
+        ours, right = (psm.Likelihood(m, data).fix({f: 0.3}).fit() for m in (model, plain))
+        assert ours.choices[0] == 1
+        assert (ours.nll, ours.errors[s]) == pytest.approx((right.nll, right.errors[s]), 1e-4)
+
+
+def test_weighted_events_and_categories():
+    kind = psm.Category("kind", ["a", "b"])
+    histogram = hist.Hist(hist.axis.StrCategory(["a", "b"], name="kind"))
+    histogram[...] = [30, 70]
+    model = psm.Template(kind, histogram, uncertainty="lite").extended(b)
+    fit = psm.Likelihood(model, {"kind": ["a"] * 15 + ["b"] * 35}, weights=[2] * 50).fit()
+    assert fit.errors[b] == pytest.approx(100 * np.sqrt(1 / 50 + 1 / 100), 1e-3)

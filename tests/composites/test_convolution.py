@@ -198,6 +198,9 @@ def test_what_has_no_convolution_raises():
     x, y = psm.Observable("x", 0, 10), psm.Observable("y")
     with pytest.raises(ValueError, match="infinite"):
         Convolution(psm.Exponential(x, -0.5), psm.BreitWigner(x, 0, 2)).pdf(1)
+    z = psm.Observable("z", 1, 1.5)
+    with pytest.raises(ValueError, match="infinite"):  # the pole at zero is within reach
+        Convolution(psm.PowerLaw(z, -2), Gaussian(z, 0, 0.2)).pdf(1)
     with pytest.raises(ValueError, match="share their variables"):
         Convolution(Gaussian(x, 0, 1), Gaussian(y, 0, 1))
     with pytest.raises(ValueError, match="discrete"):

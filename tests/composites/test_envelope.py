@@ -27,7 +27,9 @@ def test_envelope_penalty(order):
 
 def test_a_profile_chooses_anew():
     y, mu, s = psm.Observable("y"), psm.Parameter("mu", 0.3), psm.Parameter("s", 1.5, bounds=(0, 9))
-    likelihood = psm.Likelihood(psm.Envelope([psm.Gaussian(y, mu, 1), psm.Gaussian(y, mu, s)]), [-1, 1])
+    likelihood = psm.Likelihood(
+        psm.Envelope([psm.Gaussian(y, mu, 1), psm.Gaussian(y, mu, s)]), [-1, 1]
+    )
     profile = psm.ProfileLikelihood(likelihood, mu)
     assert profile.profile(0.5) == pytest.approx(0.5, abs=1e-5)
     assert profile.profile(2) == pytest.approx(4.218876, abs=1e-5)
@@ -37,7 +39,9 @@ def test_a_profile_chooses_anew():
 
 
 def candidates(tag=""):
-    slope, a, b = (psm.Parameter(name + tag, 0.0, bounds=(-0.9, 0.9)) for name in ("slope", "a", "b"))
+    slope, a, b = (
+        psm.Parameter(name + tag, 0.0, bounds=(-0.9, 0.9)) for name in ("slope", "a", "b")
+    )
     return [psm.Exponential(x, slope), psm.Chebyshev(x, [a, b])]
 
 
@@ -114,7 +118,9 @@ def test_inside_a_convolution():
     width = psm.Parameter("width", 0.2, bounds=(0.01, 1))
     kernels = [psm.Gaussian(x, 0, 0.02), psm.Gaussian(x, 0, width)]
     events = psm.Gaussian(x, 0, 0.25).sample(500, rng=1)
-    fit = psm.Likelihood(psm.Convolution(psm.Gaussian(x, 0, 0.15), psm.Envelope(kernels)), events).fit()
+    fit = psm.Likelihood(
+        psm.Convolution(psm.Gaussian(x, 0, 0.15), psm.Envelope(kernels)), events
+    ).fit()
     plain = psm.Likelihood(psm.Gaussian(x, 0, np.hypot(0.15, width)), events).fit()
     assert fit.nll == pytest.approx(plain.nll + 0.5, abs=1e-5)
 

@@ -22,7 +22,9 @@ def test_without_edges_it_equals_scipy(rule, weights):
     ours = psm.KDE(line, SAMPLE, weights=weights, bandwidth=rule)
     right, points = stats.gaussian_kde(SAMPLE, rule, weights), np.linspace(-5, 15, 101)
     np.testing.assert_allclose(ours.pdf(points), right(points), 1e-8)
-    np.testing.assert_allclose(ours.cdf(points), [right.integrate_box_1d(-99, p) for p in points], 1e-7)
+    np.testing.assert_allclose(
+        ours.cdf(points), [right.integrate_box_1d(-99, p) for p in points], 1e-7
+    )
     assert ours.logpdf(50) == pytest.approx(right.logpdf(50)[0], 1e-3)
     assert ours.mean() == pytest.approx(np.average(SAMPLE, weights=weights))
 
@@ -35,7 +37,9 @@ def test_it_is_the_sum_over_mirror_images(seed, size, log_width):
     kde = psm.KDE(x, sample, bandwidth=width)
     points = np.r_[0, 10, rng.uniform(0, 10, 30), rng.normal(sample, width).clip(0, 10)]
     z = (points[:, None] - images(sample)) / width
-    np.testing.assert_allclose(kde.pdf(points), stats.norm.pdf(z).sum(1) / size / width, 1e-7, 1e-14)
+    np.testing.assert_allclose(
+        kde.pdf(points), stats.norm.pdf(z).sum(1) / size / width, 1e-7, 1e-14
+    )
     below = special.ndtr(z).sum(axis=1) / size
     np.testing.assert_allclose(kde.cdf(points), below - below[0], 0, 1e-9)
 
@@ -51,7 +55,9 @@ def test_two_dimensions():
     y, other = psm.Observable("y"), np.random.default_rng(2).normal(SAMPLE, 1)
     kde = psm.KDE([x, y], {"x": SAMPLE, "y": other}, bandwidth=[0.5, 0.8])
     along = stats.norm.pdf(0.3, images(SAMPLE), 0.5).reshape(-1, 500).sum(axis=0)
-    assert kde.pdf({"x": 0.3, "y": 1}) == pytest.approx(np.mean(along * stats.norm.pdf(1, other, 0.8)))
+    assert kde.pdf({"x": 0.3, "y": 1}) == pytest.approx(
+        np.mean(along * stats.norm.pdf(1, other, 0.8))
+    )
     assert kde.marginal(x).pdf(0.3) == pytest.approx(along.mean())
     drawn, share = kde.sample(20000, rng=1), kde.integral({x: (0, 2), y: (1, 3)})
     assert np.mean((drawn["x"] < 2) & (abs(drawn["y"] - 2) < 1)) == pytest.approx(share, abs=0.01)
@@ -73,7 +79,10 @@ def test_fits_toys_and_asimov_data():
 
 
 def test_a_shifted_estimate():
-    shift, peak = psm.Parameter("shift", 0.2, bounds=(-1, 1)), np.random.default_rng(2).normal(5, 0.5, 200)
+    shift, peak = (
+        psm.Parameter("shift", 0.2, bounds=(-1, 1)),
+        np.random.default_rng(2).normal(5, 0.5, 200),
+    )
     model = psm.KDE(x - shift, peak)
     assert model.pdf(5.2) == pytest.approx(psm.KDE(x, peak).pdf(5))
     likelihood = psm.Likelihood(model, peak + 0.3)

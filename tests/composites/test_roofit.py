@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from scipy import stats
 from composites.roofit_numbers import MEANS, NUMBERS, PROBES, TEMPLATE_EDGES, datasets
+from scipy import stats
 
 import pystatmodel as psm
 
@@ -43,7 +43,9 @@ def test_rf707_kernel_estimates(names, size, scale):
     # RooFit's standard deviation divides by n, and ours by n − 1.
     kde = psm.KDE(variables, sample, bandwidth=widths * np.sqrt(1 - 1 / size))
     found = kde.pdf({"x": PROBES, "y": np.roll(PROBES, 4)})
-    np.testing.assert_allclose(found, KNOWN["rf707"][f"{names} {scale}"], 1e-6 if scale == 1 else 0.01)
+    np.testing.assert_allclose(
+        found, KNOWN["rf707"][f"{names} {scale}"], 1e-6 if scale == 1 else 0.01
+    )
 
 
 def test_rf707_differs_for_wide_kernels_as_roofit_mirrors_at_the_nearer_edge_only():
@@ -77,7 +79,10 @@ def test_rf619_discrete_profiling(penalty):
         psm.Landau(x, mean, free("sigmaL", 3, 1, 8)),
     ]
     first = [psm.Envelope(backgrounds, penalty), psm.Gaussian(x, mean, free("sigmaExtra", 3, 1, 6))]
-    second = [psm.Envelope(peaks, penalty), psm.Exponential(x, free("lambdaExtra", -0.05, -1, -0.01))]
+    second = [
+        psm.Envelope(peaks, penalty),
+        psm.Exponential(x, free("lambdaExtra", -0.05, -1, -0.01)),
+    ]
     likelihood = sum(
         psm.Likelihood(psm.Mixture(parts, fractions=[free(name, 0.5, 0, 1)]), DATA[name])
         for name, parts in (("first", first), ("second", second))

@@ -119,7 +119,9 @@ def test_a_narrow_negative_bin_is_seen():
     counts = np.ones(500)
     counts[251] = -3
     f = psm.Parameter("f", 0.1, bounds=(0, 1))
-    model = psm.Mixture([psm.Template(x, (counts, np.linspace(0, 3, 501))), psm.Uniform(x)], fractions=[f])
+    model = psm.Mixture(
+        [psm.Template(x, (counts, np.linspace(0, 3, 501))), psm.Uniform(x)], fractions=[f]
+    )
     likelihood = psm.Likelihood(model, [0.5, 2.5])
     assert np.isfinite(likelihood.nll())
     assert likelihood.nll({f: 0.5}) == np.inf

@@ -110,6 +110,14 @@ def test_determinant_gives_the_variance_a_minimum():
         assert fit.errors[sigma] == pytest.approx(Y.std() / np.sqrt(2 * N), rel=1e-4)
 
 
+def test_goodness_of_fit_uses_chi_squared_only_for_a_known_covariance():
+    a, _, c, _ = PARAMETERS
+    known = psm.goodness_of_fit(psm.GaussianLikelihood(Y, a, 0.25).fit())
+    assert (known.statistic, known.dof) == pytest.approx((N * Y.var() / 0.25, N - 1))
+    fitted = psm.GaussianLikelihood(Y, a, c**2).fit()
+    assert psm.goodness_of_fit(fitted, toys=20, rng=1).test == "anderson-darling"
+
+
 def test_toys_have_the_mean_and_covariance():
     likelihood = psm.GaussianLikelihood(Y, *MODELS["kernel"](*PARAMETERS))
     mean, covariance = MODELS["kernel"](2, 0.5, 0.9, 1.3)
