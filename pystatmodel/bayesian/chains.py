@@ -25,8 +25,6 @@ Walk: TypeAlias = Generator[Array, tuple[Any, Any], Outcome]
 
 #: The shares of the warm-up after which the kernels learn from the draws.
 _WINDOWS = (0.1, 0.25, 0.5, 0.8)
-#: Steps are repeated for each draw until the autocorrelation time is about this.
-_AIMED_TIME = 2.0
 #: Modes lighter than this get no kernel of their own.
 _LEAST_WEIGHT = 1e-4
 
@@ -66,6 +64,8 @@ class Kernel:
     crosses_modes = False
     #: Steps for each draw, at first and at most.
     least_steps, most_steps = 1, 1
+    #: Steps are repeated for each draw until the autocorrelation time is about this.
+    aimed_time = 2.5
     default_warmup = 300
 
     def __init__(self, found: Survey, mode: int) -> None:
@@ -224,15 +224,23 @@ class _Chains:
                 for mode, kernel in enumerate(self.kernels):
                     if len(rows := np.flatnonzero(labels == mode)) >= 20:
                         kernel.learn([states[row] for row in rows])
-            if window and length >= 20 and self.lead.most_steps > 1:
-                time = len(states) / ess_bulk(points.transpose(2, 0, 1)).min()
-                wanted = math.ceil(self.steps * max(time / _AIMED_TIME, 0.5) - 0.2)
+            # A kernel that follows the gradient is judged only once its step has been tuned.
+            if window > 2 * self.lead.uses_gradient and length >= 20:
+                excess = _slowest_time(points) / self.lead.aimed_time
+                wanted = math.ceil(self.steps * max(excess, 0.5) - 0.2)
                 self.steps = min(max(wanted, self.lead.least_steps), self.lead.most_steps)
         for kernel in self.kernels:
             kernel.settle()
 
 
 _PLACE = State._fields[:3]
+
+
+def _slowest_time(points: Array) -> float:
+    """The longest autocorrelation time of any coordinate, or of its distance from the median."""
+    draws = points.transpose(2, 0, 1)
+    folded = abs(draws - np.median(draws, axis=(1, 2), keepdims=True))
+    return draws[0].size / ess_bulk(np.concatenate([draws, folded])).min()
 
 
 def too_many(diverging: Any) -> bool:

@@ -1,4 +1,4 @@
-"""∫ exp(−objective) on a grid, from draws of the prior, in the Gaussian approximation, or nested."""
+"""∫ exp(−objective) on a grid, from draws of the prior, by nesting, or after Laplace."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..fitting import minimise
+from ..fitting import Smoothness, minimise
 from ..fitting.objective import Array
 from ..likelihood.objective import dense
 from .cube import Cube
@@ -23,8 +23,10 @@ _BATCH = 2**14
 
 
 def _budget(target: Target, evaluations: int) -> float:
-    """Fewer evaluations for a likelihood of many events."""
-    return evaluations / float(np.clip(target.objective.events / 1000, 1, 16))
+    """Fewer evaluations for a likelihood of many events, or one that is a Python function."""
+    objective = target.objective
+    least = 8 if objective.smoothness == Smoothness.NUMERICAL else 1
+    return evaluations / float(np.clip(objective.events / 1000, least, 16))
 
 
 def _across(log_means: Array) -> tuple[float, float]:

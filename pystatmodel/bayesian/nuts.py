@@ -66,6 +66,7 @@ class Nuts(Kernel):
 
     uses_gradient = True
     default_warmup = 200
+    most_steps, aimed_time = 4, 7.0
 
     def __init__(self, found: Survey, mode: int, acceptance: float | None = None) -> None:
         super().__init__(found, mode)

@@ -90,7 +90,7 @@ def _regions(ax: Axes, x: Array, y: Array, spans: Sequence[tuple[float, float]])
     from scipy.ndimage import gaussian_filter
 
     bins = 60
-    counts, *edges = np.histogram2d(x, y, bins, spans)  # type: ignore[call-overload]
+    counts, *edges = np.histogram2d(x, y, bins, spans)
     # Less smoothing where few cells are occupied: narrow modes, or a strong correlation.
     occupied = counts.sum() ** 2 / np.sum(counts**2) if counts.any() else 1.0
     width = 0.45 * math.sqrt(occupied) * len(x) ** (-1 / 6)

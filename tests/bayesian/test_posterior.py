@@ -5,13 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
+from bayesian_cases import counts, two_modes, unknown_width
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import optimize, signal, stats
 
 import pystatmodel as psm
-from bayesian_cases import counts, two_modes, unknown_width
 from pystatmodel.bayesian import diagnostics
 from pystatmodel.bayesian.coordinates import Coordinates, Space
 from pystatmodel.bayesian.credible import credible_interval

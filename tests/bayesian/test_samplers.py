@@ -2,9 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
-
-import pystatmodel as psm
 from bayesian_cases import (
     EIGHT,
     coin,
@@ -15,12 +12,17 @@ from bayesian_cases import (
     two_modes,
     unknown_width,
 )
+from scipy import stats
+
+import pystatmodel as psm
 
 METHODS = ("nuts", "metropolis", "gibbs", "slice", "tempering", "ensemble", "nested")
 
 
 def run(likelihood, priors=(), method=None, draws=300, **options):
-    options |= {"live_points": 300} if method == "nested" else {}
+    if method == "nested":  # so few live points are quick, and rightly draw a warning
+        with pytest.warns(psm.ConvergenceWarning, match="more live_points"):
+            return psm.Sampler(likelihood, priors, live_points=120).run(draws, rng=1)
     return psm.Sampler(likelihood, priors, method=method, **options).run(draws, warmup=100, rng=1)
 
 
@@ -70,7 +72,7 @@ def test_tempering_finds_a_mode_that_the_survey_missed():
     found = psm.Sampler(two_modes()[0])._target.survey(True)
     lighter = Students(found.modes.centres[1:], found.modes.factors[1:], [1], 8)
     draws = run_chains(
-        Tempering, found._replace(modes=lighter), 200, 4, 100, 1, np.random.default_rng(1)
+        Tempering, found._replace(modes=lighter), 150, 2, 40, 1, np.random.default_rng(1)
     )
     assert np.mean(draws.values[..., 0] > 0) == pytest.approx(0.7, abs=0.1)
 

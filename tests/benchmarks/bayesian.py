@@ -16,10 +16,10 @@ from pathlib import Path
 
 import harness
 import numpy as np
-
-import pystatmodel as psm
 from bayesian_cases import school_scores, schools
 from workloads import workload
+
+import pystatmodel as psm
 
 EVENTS = 10_000
 CONTENDERS = {
