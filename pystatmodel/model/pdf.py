@@ -329,7 +329,8 @@ class PDF(Parametrised):
     ) -> Array:
         """An expression's value for each row. A prior's parameter may be among the columns."""
         columns = columns or {}
-        stand_ins = {v: placeholder(v.name) for v in columns if not v.varying}
+        # By position, as symbols may share a name.
+        stand_ins = {v: placeholder(f"column {k}") for k, v in enumerate(columns) if not v.varying}
         roots = substitute_all([expression], stand_ins) if stand_ins else [expression]
         return compute(roots, {**values, **{stand_ins.get(v, v): c for v, c in columns.items()}})[0]
 
