@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ... import model
-from ...expression import ONE, ZERO, Expression, lift, symbols
+from ...expression import ONE, Expression, lift, symbols
 from ...expression.operations import add_up, exp, polynomial
 from ...model import PDF, Category, Formula, Mixture, Observable, Product, Template
 from ...model.convolution import Convolution
@@ -23,7 +23,7 @@ from ...model.formula import DiscreteFormula
 from ...model.kde import KDE
 from ...model.marginal import Marginal
 from ...model.morph import Morph
-from ...model.variables import by_name, suggestion
+from ...model.variables import Variable, by_name, suggestion
 from ..json_files import Node
 from . import shapes
 from .bins import arranged, observables_of, write_histogram
@@ -88,22 +88,17 @@ def _write_shape(draft: Draft, pdf: PDF, stem: str) -> _Written:
         return _write_generic(draft, pdf, stem), None
     first = draft.reference(shapes.first_argument(pdf))
     arguments = {key: draft.reference(value) for key, value in pdf.arguments.items()}
-    text = None
-    if isinstance(pdf, model.Voigtian):
-        offset = draft.formula(shapes.first_argument(pdf) - pdf.arguments["mean"])
-        sigma, width = (draft.formula(pdf.arguments[key]) for key in ("sigma", "width"))
-        text = f"TMath::Voigt({offset}, {sigma}, {width}, 5)"
-    name = _write_generic(draft, pdf, stem, text)
+    name = _write_generic(draft, pdf, stem)
     _add_recipe(draft, pdf, first=first, arguments=arguments)
     return name, None
 
 
 def _write_decay(draft: Draft, pdf: PDF, stem: str) -> _Written:
     t, given = shapes.first_argument(pdf), pdf.arguments
-    if t is not pdf.variables[0] or given["sigma"] is ZERO:
+    arguments = [given[key] for key in ("bias", "sigma", "lifetime")]
+    if not all(isinstance(x, Variable) for x in (t, *arguments)):  # all that ROOT takes here
         return _write_shape(draft, pdf, stem)
-    # ROOT finds the arguments of these two types by name only.
-    mean, sigma, tau = (draft.function(given[key]) for key in ("bias", "sigma", "lifetime"))
+    mean, sigma, tau = map(draft.variable, arguments)
     fields = {"x": draft.variable(t), "mean": mean, "sigma": sigma}
     resolution = draft.add("distributions", "resolution", "gauss_model_function", **fields)
     fields = {"t": fields["x"], "tau": tau, "resolutionModel": resolution}

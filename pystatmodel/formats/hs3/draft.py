@@ -29,7 +29,7 @@ def identifier(text: str) -> str:
         if not unicodedata.combining(c)
     )
     word = re.sub(r"\W+", "_", re.sub(r"\W+$", "", "".join(letters)))[:80]
-    return word if re.match(r"[A-Za-z_]", word) else f"_{word}"
+    return word if word[:1].isalpha() else f"n{word}"
 
 
 def written_label(label: Any) -> Any:

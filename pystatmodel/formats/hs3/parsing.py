@@ -78,13 +78,13 @@ ALLOWED: dict[tuple[str, int], Callable[..., Any]] = {
         "tanh asinh=arcsinh acosh=arccosh atanh=arctanh log10 log2 log1p expm1 exp2 cbrt floor "
         "ceil trunc sq=square sign erf erfc erfinverse=erfinv gamma tgamma=gamma lgamma=gammaln "
         "lngamma=gammaln normquantile=ndtri freq=ndtr besseli0=i0 besseli1=i1 besselj0=j0 "
-        "besselj1=j1 besselk0=k0 besselk1=k1 erfcx psi trigamma",
+        "besselj1=j1 besselk0=k0 besselk1=k1 digamma=psi normal_quantile=ndtri",
         1,
     ),
     **_same(
         "min=minimum max=maximum fmin fmax atan2=arctan2 hypot copysign sign=copysign beta "
         "gamma=gammainc inc_gamma=gammainc inc_gamma_c=gammaincc cyl_bessel_i=iv cyl_bessel_j=jv "
-        "cyl_bessel_k=kv kve faddeeva_real faddeeva_imag",
+        "cyl_bessel_k=kv",
         2,
     ),
     ("pow", 2): _power,

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ...expression import ONE, Expression, Symbol, evaluate, lift, ordered, symbols
+from ...expression import ONE, Expression, Symbol, evaluate, lift, ordered, substitute, symbols
 from ...expression.graph import OPERATIONS, apply
 from ...expression.operations import add_up, where
 
@@ -17,26 +17,24 @@ _INFIX = {
     "divide": ("/", 6),
 }  # fmt: skip
 _TIGHTEST = 7
-#: Functions that ROOT lacks. The standard lets a writer add its own.
-EXTENSIONS = ("erfcx", "faddeeva_imag", "faddeeva_real", "kve", "psi", "trigamma")
 _CALLS = {
     "absolute": "abs({0})", "arctan": "atan({0})", "arcsinh": "asinh({0})",
     "maximum": "max({0}, {1})", "minimum": "min({0}, {1})", "power": "pow({0}, {1})",
     "square": "pow({0}, 2.0)", "gammaln": "lgamma({0})", "gamma": "tgamma({0})",
-    "ndtri": "TMath::NormQuantile({0})", "gammainc": "ROOT::Math::inc_gamma({0}, {1})",
-    "gammaincc": "ROOT::Math::inc_gamma_c({0}, {1})",
-    "betainc": "ROOT::Math::inc_beta({2}, {0}, {1})", "iv": "std::cyl_bessel_i({0}, {1})",
-    "jv": "std::cyl_bessel_j({0}, {1})", "kv": "std::cyl_bessel_k({0}, {1})",
-    "erfcx_positive": "erfcx({0})", "kve": "kve({0}, {1})",
-    "faddeeva_real": "faddeeva_real({0}, {1})", "faddeeva_imag": "faddeeva_imag({0}, {1})",
+    "iv": "cyl_bessel_i({0}, {1})", "jv": "cyl_bessel_j({0}, {1})", "kv": "cyl_bessel_k({0}, {1})",
+    "kve": "(cyl_bessel_k({0}, {1}) * exp({1}))", "psi": "digamma({0})",
+    "ndtri": "normal_quantile({0})", "gammainc": "inc_gamma({0}, {1})",
+    "gammaincc": "inc_gamma_c({0}, {1})", "betainc": "inc_beta({2}, {0}, {1})",
     **{
         name: name + "({0})"
         for name in (
             "exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh", "log1p", "expm1", "floor",
-            "erf", "erfc", "erfcx", "psi", "trigamma",
+            "erf", "erfc",
         )
     },
 }  # fmt: skip
+#: Functions that C++ lacks, as ROOT's HS3 reader does. The standard lets a writer add its own.
+EXTENSIONS = ("digamma", "inc_beta", "inc_gamma", "inc_gamma_c", "normal_quantile")
 _PREFIX = {"negative": "(-{0})", "logical_not": "(!{0})"}
 _WRITTEN = {*_INFIX, *_CALLS, *_PREFIX, "reciprocal", "where", "join"}
 #: A part this long gets a name of its own: if it is used twice, and in any case.
@@ -53,8 +51,8 @@ class _Text(NamedTuple):
 
 def number_text(value: float) -> str:
     """With all its digits, and never a whole number to C++."""
-    size = "TMath::QuietNaN()" if math.isnan(value) else repr(abs(float(value)))
-    size = "TMath::Infinity()" if math.isinf(value) else size
+    size = "(0.0 / 0.0)" if math.isnan(value) else repr(abs(float(value)))
+    size = "(1.0 / 0.0)" if math.isinf(value) else size
     return f"(-{size})" if value < 0 else size
 
 
@@ -82,6 +80,10 @@ def plain(root: Expression) -> Expression:
             )
         if not n.args:
             new[n] = n
+        elif n.op == "sum" and n.args[2].op == "grid" and n.args[2].args[0].payload.size <= 256:
+            variable, body, grid = n.args
+            pairs = zip(*(column.payload.tolist() for column in grid.args), strict=True)
+            new[n] = plain(add_up(w * substitute(body, {variable: at}) for at, w in pairs))
         elif _is_opaque(n):
             if n.varying or symbols(n):
                 raise ValueError(
