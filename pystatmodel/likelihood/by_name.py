@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from ..model.variables import UnknownName, suggestion
+from ..model.variables import FittedValues, UnknownName, suggestion
 
 Item = TypeVar("Item")
 
@@ -36,6 +36,10 @@ class ByName(Mapping[Any, Item]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+class AllValues(ByName[float], FittedValues):
+    """Every parameter's value. A component or a channel takes from them the ones that it has."""
 
 
 class Names(tuple[str, ...]):

@@ -18,7 +18,7 @@ from ..expression import arrays, ordered, substitute
 from ..fitting import Interval, Minimum
 from ..fitting.objective import Array
 from ..model.variables import Parameter, find, parameters_of
-from .by_name import ByName, Names
+from .by_name import AllValues, ByName, Names
 from .choices import Choices, combinations, envelopes_in
 from .weights import corrected_covariance, profile_scales
 
@@ -105,7 +105,9 @@ class FitResult(Result):
     @cached_property
     def values(self) -> ByName[float]:
         """Every parameter's value, fixed ones too."""
-        return ByName((p.name, v) for p, v in self.likelihood.values_at(self.minimum.point).items())
+        return AllValues(
+            (p.name, v) for p, v in self.likelihood.values_at(self.minimum.point).items()
+        )
 
     @cached_property
     def errors(self) -> ByName[float]:

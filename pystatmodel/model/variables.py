@@ -237,6 +237,10 @@ class UnknownName(KeyError, ValueError):
         return str(self.args[0])
 
 
+class FittedValues:
+    """Marks a fit's values. No one typed their names, so a part of the model may ignore some."""
+
+
 def given_values(values: Values, parameters: Iterable[Parameter]) -> dict[Parameter, float]:
     """The entries of `values`, by parameter."""
     if values is None:
@@ -244,6 +248,8 @@ def given_values(values: Values, parameters: Iterable[Parameter]) -> dict[Parame
     if not isinstance(values, Mapping):
         raise TypeError(f"Values are a mapping from parameter or name to number, not {values!r}.")
     named = {p.name: p for p in parameters}
+    if isinstance(values, FittedValues) and any(name in named for name in values):
+        values = {name: values[name] for name in named if name in values}
     found = {find(key, named): value for key, value in values.items()}
     return {p: number(value, f"The value of parameter '{p.name}'") for p, value in found.items()}
 

@@ -30,6 +30,14 @@ def test_a_baseline_processor_gives_the_same_fit(name, monkeypatch):
     assert dict(baseline.values) == pytest.approx(dict(host.values), rel=1e-7)
 
 
+def test_a_component_takes_its_share_of_a_fits_values():
+    model, data = workload("peak", 1000)
+    values, background = psm.Likelihood(model, data).fit().values, model.components[1]
+    assert background.pdf(5.5, values) == background.pdf(5.5, {"slope": values["slope"]})
+    with pytest.raises(ValueError, match="no parameter 'mu'"):
+        background.pdf(5.5, dict(values))
+
+
 def test_an_outlier_does_not_underflow_a_mixture():
     x, mean = psm.Observable("x"), psm.Parameter("mean", 0.0)
     model = psm.Mixture([psm.Gaussian(x, mean, 1), psm.Gaussian(x, mean, 2)], fractions=[0.5])
