@@ -21,10 +21,12 @@ CASES = {
     "convolution": {"width": (1.2, 0.1, 10), "mean": (5.5, -20, 20), "sigma": (1.7, 0.1, 10)},
     "kde": PEAK | YIELDS,
     "binned": PEAK | YIELDS | {"slope": (-0.2, -2, 0)},
+    "binned-integrated": PEAK | YIELDS | {"slope": (-0.2, -2, 0)},
     "templates": YIELDS,
 }
-#: RooFit's code generation handles neither its convolutions nor its kernel estimates.
-BACKENDS = {"convolution": ["cpu"], "kde": ["cpu"]}
+BINNED = ("binned", "binned-integrated", "templates")
+#: RooFit's code generation is tried for the other cases only.
+BACKENDS = {"convolution": ["cpu"], "kde": ["cpu"], "binned-integrated": ["cpu"]}
 
 
 def make_data(case):
@@ -59,8 +61,9 @@ def ours(case, data, backend):
             rest = psm.KDE(x, data["sample"]) if case == "kde" else psm.Exponential(x, p["slope"])
             parts = [psm.Gaussian(x, p["mean"], p["sigma"]), rest]
         model = psm.Mixture(parts, yields=[p["ns"], p["nb"]])
-    is_binned = case in ("binned", "templates")
-    likelihood = psm.Likelihood(model, (data["counts"], EDGES) if is_binned else data["events"])
+    likelihood = psm.Likelihood(
+        model, (data["counts"], EDGES) if case in BINNED else data["events"]
+    )
 
     def work():
         fit, first = likelihood.fit(), next(iter(p))
@@ -82,7 +85,7 @@ def roofit(case, data, backend):
         alive.append(ROOT.RooDataHist.from_numpy(counts.astype(float), [x], [1000], [(0, 10)]))
         return alive[-1]
 
-    dataset = histogram(data["counts"]) if case in ("binned", "templates") else alive[0]
+    dataset = histogram(data["counts"]) if case in BINNED else alive[0]
     if case == "convolution":
         parts = [
             ROOT.RooLandau("landau", "", x, p["mean"], p["width"]),
@@ -99,10 +102,12 @@ def roofit(case, data, backend):
         if case == "kde":
             alive.append(ROOT.RooDataSet.from_numpy({"x": data["sample"]}, [x]))
             parts.append(ROOT.RooKeysPdf("rest", "", x, alive[-1], ROOT.RooKeysPdf.MirrorBoth))
-        elif case == "binned":
+        elif case != "templates":
             parts.append(ROOT.RooExponential("rest", "", x, p["slope"]))
         model = ROOT.RooAddPdf("model", "", parts, [p["ns"], p["nb"]])
-    nll = model.createNLL(dataset, EvalBackend=backend)
+    # By default RooFit takes the density at the centre of each bin. We always integrate.
+    options = {"IntegrateBins": 1e-6} if case == "binned-integrated" else {}
+    nll = model.createNLL(dataset, EvalBackend=backend, **options)
 
     def work(alive=(x, model, parts, alive)):
         for key, row in CASES[case].items():

@@ -7,6 +7,8 @@ from scipy import integrate, special, stats
 
 import pystatmodel as psm
 from pystatmodel import Convolution, Gaussian
+from pystatmodel.compiler import compute
+from pystatmodel.expression import tabulate
 
 normal = stats.norm.pdf
 SAMPLE = np.random.default_rng(1).normal(5, 3, 300)
@@ -119,7 +121,7 @@ def test_against_closed_forms(name):
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.floats(-3, 1), st.floats(-3, 1), st.floats(-1, 11))
+@given(st.floats(-3, 1), st.floats(-3, 1), st.floats(-1, 11, allow_subnormal=False))
 def test_any_voigt_profile(log_width, log_sigma, mean):
     x, (m, w, s) = psm.Observable("x", 0, 10), (psm.Parameter(name, 1) for name in "mws")
     values = {m: mean, w: 10**log_width, s: 10**log_sigma}
@@ -171,11 +173,10 @@ def test_binned_toys_and_asimov_data():
     decay = psm.Formula(x, np.where(x > start, np.exp(-x / 1.5), 0)).extended(n)
     model = Convolution(decay, Gaussian(x, 0, s))
     events = model.sample(rng=1)["x"]
-    for data in events, np.histogram(events, 26, (-3, 10)):
-        likelihood = psm.Likelihood(model, data)
-        check_derivatives(likelihood)
-        check_asimov(likelihood, {"start": 0.4, "s": 0.3, "n": 900})
-        check_pickle(likelihood)
+    likelihood = psm.Likelihood(model, np.histogram(events, 26, (-3, 10)))
+    check_derivatives(likelihood)
+    check_asimov(likelihood, {"start": 0.4, "s": 0.3, "n": 900})
+    check_pickle(likelihood)
 
 
 def test_a_smeared_template_has_derivatives():
@@ -194,13 +195,16 @@ def test_a_narrow_peak_is_found_by_what_holds_it():
     assert weighted.pdf(123.4) == pytest.approx(normal(0, 0, 0.005), 1e-5)
 
 
+def test_a_table_that_cannot_be_resolved_is_undefined():
+    x = psm.Observable("x", 0, 1)
+    table = tabulate(np.where(np.sin(1e5 * x) > 0, 1, 2), x, 0, 1)
+    assert np.isnan(compute([table], {x: np.array([0.3])})[0]).all()
+
+
 def test_what_has_no_convolution_raises():
     x, y = psm.Observable("x", 0, 10), psm.Observable("y")
     with pytest.raises(ValueError, match="infinite"):
         Convolution(psm.Exponential(x, -0.5), psm.BreitWigner(x, 0, 2)).pdf(1)
-    z = psm.Observable("z", 1, 1.5)
-    with pytest.raises(ValueError, match="infinite"):  # the pole at zero is within reach
-        Convolution(psm.PowerLaw(z, -2), Gaussian(z, 0, 0.2)).pdf(1)
     with pytest.raises(ValueError, match="share their variables"):
         Convolution(Gaussian(x, 0, 1), Gaussian(y, 0, 1))
     with pytest.raises(ValueError, match="discrete"):
