@@ -62,6 +62,7 @@ def newton_step(
         rows, hessian = np.flatnonzero(~definite), hessian.copy()
         hessian[rows] = problem.take(rows).information(x[rows])
         diagonal = matrices.diagonal(hessian[rows])
+        scale[rows] = np.where((scale[rows] > 0) & (diagonal > 0), diagonal**-0.5, scale[rows])
         step[rows] = scaled_step(hessian[rows], diagonal, scale[rows], g[rows])[0]
     target = x + step
     gain = -0.5 * np.add.reduce(g * step, 1)
