@@ -131,7 +131,10 @@ def _invert_discrete(pdf: PDF, levels: Array, values: Resolved, given: Columns) 
     low = np.full(len(levels), np.ceil(max(x.lower, -_LARGEST_INTEGER)) - 1)
     high = np.full(len(levels), np.floor(min(x.upper, _LARGEST_INTEGER)))
     while (high - low > 1).any():
-        middle = np.floor((low + high) / 2)
+        # A wide bracket is halved in orders of magnitude, as most counts are small.
+        wide = high - low > 16 + 4 * np.minimum(abs(low), abs(high))
+        magnitude = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)
+        middle = np.floor(np.where(wide, magnitude, (low + high) / 2))
         above = reached(middle)
         low, high = np.where(above, low, middle), np.where(above, middle, high)
     return np.where(levels == 1, np.floor(x.upper), high)
