@@ -7,6 +7,7 @@ import numpy as np
 from . import matrices
 from .matrices import Mask
 from .migrad import MOST_PARAMETERS, migrad, reached
+from .mirror import cross_zero
 from .newton import descend
 from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
@@ -90,6 +91,8 @@ def solve(
         _rescue(problem, starts, minima, tolerance, anchor)
     if np.count_nonzero(minima.points) < minima.points.size:
         _leave_zero(problem, minima, tolerance)
+    if objective.mirrored:
+        cross_zero(problem, minima, tolerance)
     return minima
 
 

@@ -46,6 +46,8 @@ class Objective(ABC):
     sparse: bool = False
     #: Whether `information` is the Fisher information, which is near the Hessian at a minimum.
     has_fisher: bool = False
+    #: Parameters of unit scale in which the function may have another minimum across zero.
+    mirrored: tuple[int, ...] = ()
     #: Discrete choices over the same parameters, each with the mask of those it uses. If there
     #: are any, the function is the least of them, and each is minimised on its own.
     alternatives: tuple[tuple[Objective, NDArray[np.bool_]], ...] = ()

@@ -79,7 +79,7 @@ def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
     if np.count_nonzero(problem.on_wall(best)):
         return found
     # Slow gains mean that the curvature fades towards the minimum.
-    suspect = found.inflation > 300 or best.gains[0, 1] > 1e-2 * best.gains[0, 0]
+    suspect = found.inflation > 300 or best.gains[0, 1] > 1e-2 * best.gains[0, 0] + 1e-20
     if not suspect or found.degenerate.any() or problem.objective.smoothness <= Smoothness.KINKS:
         return found
     # Beside a curved valley with a level floor, the curvature along it is small but not zero.

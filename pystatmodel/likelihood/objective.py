@@ -58,6 +58,8 @@ class TermsObjective(Objective):
         self._is_one_array = len(terms) == 1 and any(
             len(places) == len(free) for *_, places in self._arrays
         )
+        mirrored = {p for term in terms for p in term.mirrored()}
+        self.mirrored = tuple(k for k, p in enumerate(free) if p in mirrored)
         self.has_fisher = any(term.has_information for term, *_ in self._arrays)
         self.sparse = self._is_sparse() if sparse is None else sparse
         self._main = self._bind([job for term in terms for job in self._jobs.get(term, ())])

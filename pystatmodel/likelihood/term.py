@@ -81,6 +81,10 @@ class Term(Parametrised):
         """Itself in pieces, so that what it shares with some of `terms` has its own `identity`."""
         return (self,)
 
+    def mirrored(self) -> Sequence[Parameter]:
+        """Parameters of unit scale in which it may have another minimum across zero."""
+        return ()
+
     def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
         """For parameters that may have a second minimum near it, each dataset's measured value."""
         return {}

@@ -7,6 +7,7 @@ norm with probability 0.1, and likewise its shape. In `dense` each changes both,
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -16,8 +17,8 @@ from pathlib import Path
 from harness import check_agreement, measure, print_table, seconds
 
 TOYS = 200
-#: Longer than this, a peer is stopped and its time is a lower bound.
-PATIENCE = 600
+#: After this many seconds, a peer is stopped and its time is a lower bound.
+PATIENCE = float(os.environ.get("PATIENCE", 600))
 #: The title, the target ratio, and how far the answers may differ.
 CASES = {
     "fit": ("sbottom: fit with errors", 5, 1e-3),
@@ -141,10 +142,16 @@ def main(arguments):
             stopped_short = result and "fit" in title and result["answer"] > own["answer"]
             if result and not stopped_short:
                 check_agreement(f"{title}, {name}", own["answer"], result["answer"], tolerance)
-        times = [seconds(r["seconds"]) if r else f"over {PATIENCE} s" for r in found]
+        times = [seconds(r["seconds"]) if r else f"over {PATIENCE:g} s" for r in found]
         ratio = min(r["seconds"] if r else PATIENCE for r in found) / own["seconds"]
         answers = ", ".join(f"{r['answer']:.7g}" for r in [own, *found] if r)
-        row = [title, seconds(own["seconds"]), *times, f"{ratio:.1f}", target]
+        row = [
+            title,
+            seconds(own["seconds"]),
+            *times,
+            f"{'over ' * (not any(found))}{ratio:.1f}",
+            target,
+        ]
         rows.append([*row, f"{own['megabytes']:.0f} MB", answers])
     print_table(["", "pystatmodel", *peers, "ratio", "target", "memory", "answers"], rows)
 

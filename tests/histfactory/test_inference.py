@@ -62,3 +62,15 @@ def test_toy_fits_leave_the_well_of_a_one_sided_systematic():
     assert best.converged.all()
     assert (best.values <= plain.values).all()
     assert (best.values < plain.values - 0.1).any()
+
+
+def test_the_lower_of_two_wells_is_found():
+    """Both variations raise the first bin; the second bin prefers one sign, slightly."""
+    alpha = psm.Parameter("alpha", 0.5, bounds=(-5, 5))
+    even = psm.HistoSys(alpha, down=[130, 102], up=[130, 98])
+    likelihood = psm.HistFactory(psm.Channel("a", [135, 110], psm.Sample("s", [100, 100], even)))
+    grid = np.linspace(-2, 2, 4001)[:, None]
+    values = likelihood.objective.value(grid)
+    assert values[3000] < values[2000]  # the way down from the start leads to the other well
+    assert likelihood.fit().values[alpha] == pytest.approx(grid[values.argmin(), 0], abs=2e-3)
+    assert grid[values.argmin()] < -0.9

@@ -44,6 +44,8 @@ class Layout:
         ordered = sorted(slots | dict.fromkeys(measured), key=lambda slot: describe(slot[0]))
         index = {slot: k for k, slot in enumerate(ordered)}
         self.expressions = tuple(expression for expression, _, _ in ordered)
+        #: The inputs that are the α of a normsys or histosys.
+        self.alphas = [k for k, (_, role, _) in enumerate(ordered) if role == "alpha"]
         self.measured = [index[slot] for slot in measured]
         self.parts: list[Part] = []
         self.bins = 0

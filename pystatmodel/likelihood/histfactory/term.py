@@ -136,6 +136,10 @@ class HistFactoryTerm(Term):
             derived[1][:, slots, slots] += curvatures
         return value, *self.inputs.chain(points, *derived, exact=level == "hessian")
 
+    def mirrored(self) -> Sequence[Parameter]:
+        alphas = (self.inputs.expressions[k] for k in self.layout.alphas)
+        return [alpha for alpha in alphas if isinstance(alpha, Parameter)]
+
     def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
         """A one-sided systematic is flat on its other side, where the constraint makes a well."""
         own, rows = self.measurements, self.measured[which if self.datasets > 1 else 0 * which]
