@@ -16,7 +16,8 @@ from ..display import progress
 from ..fitting.objective import Array
 from .coordinates import Space
 from .diagnostics import ess_bulk
-from .students import Students, pick, shrunk_factor
+from .leaps import Leaps
+from .students import MOST_DIMENSIONS, Students, pick, shrunk_factor
 from .survey import Survey
 
 Outcome = TypeVar("Outcome")
@@ -62,6 +63,8 @@ class Kernel:
     uses_gradient = False
     #: Whether it crosses between modes by itself, so that one kernel serves all.
     crosses_modes = False
+    #: Whether independence proposals may follow its steps, if the warm-up shows it to be slow.
+    takes_leaps = False
     #: Steps for each draw, at first and at most.
     least_steps, most_steps = 1, 1
     #: Steps are repeated for each draw until the autocorrelation time is about this.
@@ -156,11 +159,19 @@ class _Chains:
         )
         self.hop_shares = np.sqrt(self.modes.weights) / np.sqrt(self.modes.weights).sum()
         self.steps, self.rngs = self.lead.least_steps, rng.spawn(count)
+        self.rng = rng
+        self.leaps: Leaps | None = None
         starts = [self._start(point) for point in starting_points(found, count, rng)]
         self.states = drive(starts, self.space, self.lead.uses_gradient)
 
     def _start(self, point: Array) -> Walk[State]:
         return State(point, *(yield point))
+
+    def _leap(self, leaps: Leaps, state: State) -> Walk[State]:
+        point, value = leaps.take(state.point, state.value)
+        if point is state.point:
+            return state
+        return (yield from self._start(point)) if self.lead.uses_gradient else State(point, value)
 
     def _step_among_modes(self, state: State, rng: np.random.Generator) -> Walk[State]:
         """Draw the chain's mode, take a step fitted to it, and try a hop to another.
@@ -198,6 +209,8 @@ class _Chains:
             for _ in range(steps):
                 state = yield from step(state, rng)
                 acceptance, diverged = acceptance + state.acceptance, diverged or state.diverged
+                if self.leaps:
+                    state = yield from self._leap(self.leaps, state)
             states.append(State(*state[:3], acceptance / steps, diverged))
             advance()
         return states
@@ -213,34 +226,49 @@ class _Chains:
 
     def warm_up(self, count: int, advance: Any) -> None:
         ends = [0, *(round(count * share) for share in _WINDOWS), count]
+        earlier: list[Array] = []
         for window, length in enumerate(np.diff(ends)):
             chains = self.advance(length, 1, advance)
-            states = [state for chain in chains for state in chain]
-            if len(states) < 20:
+            if length * len(chains) < 20:
                 continue
             points = np.array([[state.point for state in chain] for chain in chains])
             if window < len(_WINDOWS):
-                labels = self.modes.log_parts(points.reshape(len(states), -1)).argmax(axis=0)
-                for mode, kernel in enumerate(self.kernels):
-                    if len(rows := np.flatnonzero(labels == mode)) >= 20:
-                        kernel.learn([states[row] for row in rows])
+                self._learn([state for chain in chains for state in chain], points)
+            earlier.append(points)
+            if length < 20 or (window == len(_WINDOWS) - 1 and self._add_leaps(earlier[-2:])):
+                continue
             # A kernel that follows the gradient is judged only once its step has been tuned.
-            if window > 2 * self.lead.uses_gradient and length >= 20:
-                excess = _slowest_time(points) / self.lead.aimed_time
+            if window > 2 * self.lead.uses_gradient:
+                folded = abs(points - np.median(points, axis=(0, 1)))
+                excess = max(_slowest_time(points), _slowest_time(folded)) / self.lead.aimed_time
                 wanted = math.ceil(self.steps * max(excess, 0.5) - 0.2)
                 self.steps = min(max(wanted, self.lead.least_steps), self.lead.most_steps)
         for kernel in self.kernels:
             kernel.settle()
+
+    def _learn(self, states: list[State], points: Array) -> None:
+        labels = self.modes.log_parts(points.reshape(len(states), -1)).argmax(axis=0)
+        for mode, kernel in enumerate(self.kernels):
+            if len(rows := np.flatnonzero(labels == mode)) >= 20:
+                kernel.learn([states[row] for row in rows])
+
+    def _add_leaps(self, windows: list[Array]) -> bool:
+        """They help only where the kernel alone is slow, and a mixture can be fitted."""
+        points, n = np.concatenate(windows, axis=1), self.modes.size
+        if not self.lead.takes_leaps or n > MOST_DIMENSIONS:
+            return False
+        if self.steps * _slowest_time(points) < 2.5:
+            return False
+        self.leaps = Leaps(self.lead.found, points.reshape(-1, n), self.rng)
+        return True
 
 
 _PLACE = State._fields[:3]
 
 
 def _slowest_time(points: Array) -> float:
-    """The longest autocorrelation time of any coordinate, or of its distance from the median."""
-    draws = points.transpose(2, 0, 1)
-    folded = abs(draws - np.median(draws, axis=(1, 2), keepdims=True))
-    return draws[0].size / ess_bulk(np.concatenate([draws, folded])).min()
+    """The longest autocorrelation time of any coordinate of (chains, draws, n) points."""
+    return points[..., 0].size / ess_bulk(points.transpose(2, 0, 1)).min()
 
 
 def too_many(diverging: Any) -> bool:

@@ -11,8 +11,9 @@ from scipy.special import expit
 from ..fitting.objective import Array
 from .chains import too_many
 from .diagnostics import ess_mean, rhat
+from .leaps import mixture_like
 from .methods import default_method, sample
-from .students import Students, log_sum
+from .students import MOST_DIMENSIONS, Students, log_sum
 from .survey import Survey
 from .target import Target
 
@@ -21,8 +22,6 @@ AIMED_ERROR = 0.01
 #: The share of draws that come from long-tailed components, which keeps the weights bounded.
 _DEFENCE = 0.1
 _MOST_ROUNDS, _MOST_BATCHES = 8, 16
-#: With more parameters than this, the mixture gains no components.
-_GROW_UP_TO = 30
 
 
 class Estimate(NamedTuple):
@@ -55,12 +54,6 @@ def _batch(found: Survey) -> int:
     return min(1500 + 100 * found.modes.size, 8000)
 
 
-def _with_components_at(mixture: Students, points: Array) -> Students:
-    nearest = mixture.log_parts(points).argmax(axis=0)
-    added = Students(points, 0.7 * mixture.factors[nearest], np.ones(len(points)), mixture.dofs[0])
-    return mixture.joined(added, 0.3)
-
-
 def _fitted_mixture(found: Survey, rng: np.random.Generator) -> Students:
     """Begin with the modes; add components where weights are large, and refit to all draws."""
     mixture, cover, count = found.modes, found.cover(), _batch(found)
@@ -71,7 +64,7 @@ def _fitted_mixture(found: Survey, rng: np.random.Generator) -> Students:
         log_mean, _, effective = mean_of(log_weights)
         if effective > most:
             best, most = mixture, effective
-        growing = mixture.size <= _GROW_UP_TO
+        growing = mixture.size <= MOST_DIMENSIONS
         if effective > 0.5 * count or not effective > (0 if growing else 50):
             break
         weights = np.minimum(np.exp(log_weights - log_mean), math.sqrt(count))
@@ -81,7 +74,7 @@ def _fitted_mixture(found: Survey, rng: np.random.Generator) -> Students:
             heavy = np.argsort(log_weights)[-30:]
             heavy = heavy[useful[heavy]]
             chosen = rng.choice(heavy, 3, p=weights[heavy] / weights[heavy].sum())
-            mixture = _with_components_at(mixture, points[np.unique(chosen)])
+            mixture = mixture.with_components_at(points[np.unique(chosen)])
         pooled = [np.concatenate(part) for part in zip(*pool[-3:], strict=True)]
         for _ in range(3):
             mixture = mixture.refitted(*pooled)
@@ -113,11 +106,7 @@ def bridge(target: Target, rng: np.random.Generator) -> Estimate:
     found, n = target.survey(True), len(target.parameters)
     draws = sample(target, default_method(target), {}, (2000, 4, None, 1), rng)
     early, late = draws.points[:, :1000].reshape(-1, n), draws.points[:, 1000:].reshape(-1, n)
-    mixture = found.modes
-    if n <= _GROW_UP_TO:
-        mixture = _with_components_at(mixture, rng.choice(early, max(2, 40 // (n + 2))))
-    for _ in range(10):
-        mixture = mixture.refitted(early, np.ones(len(early)))
+    mixture = mixture_like(found, early, rng)
     own = -found.space.value(late) - mixture.log_density(late)
     other = _weighted(found, mixture, len(late), rng)[1]
     value = float(np.median(own))

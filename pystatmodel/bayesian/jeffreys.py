@@ -139,7 +139,7 @@ class _Axis:
         slopes = spline(spline.x[[0, -1]], 1)
         # In t, the mass falls by one more e-fold towards a bound, and by one less towards infinity.
         falls = slopes * [1, -1] + np.where(np.isfinite([low, high]), 1, -1)
-        term = PriorTerm(-_continued(spline, slopes, self.t), [self.parameter])
+        term = PriorTerm(-_continued(spline, slopes, self.t), [self.parameter], smooth=True)
         proper = bool(falls.min() > 0.02)
         return UnnormalisedPrior(Target(Terms([term])), title, singular=not proper, proper=proper)
 

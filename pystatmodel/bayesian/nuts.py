@@ -64,7 +64,7 @@ def _turns(old: _Stretch, new: _Stretch, total: Array) -> bool:
 class Nuts(Kernel):
     """The metric starts from the Hessian at the mode, so that a short warm-up is enough."""
 
-    uses_gradient = True
+    uses_gradient = takes_leaps = True
     default_warmup = 200
     most_steps, aimed_time = 4, 7.0
 

@@ -34,8 +34,11 @@ class PriorTerm(Term):
 
     events = 0.0
 
-    def __init__(self, expression: Expression, variables: Sequence[Parameter] = ()) -> None:
-        self.expression, self.variables = expression, tuple(variables)
+    def __init__(
+        self, expression: Expression, variables: Sequence[Parameter] = (), *, smooth: bool = False
+    ) -> None:
+        """`smooth` is a promise that its pieces join without a step or a corner."""
+        self.expression, self.variables, self.smooth = expression, tuple(variables), smooth
 
     @property
     @memoised
@@ -49,7 +52,7 @@ class PriorTerm(Term):
     @memoised
     def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
         level, rough = Smoothness.EXACT, []
-        for switch, zero in switches(self.expression):
+        for switch, zero in () if self.smooth else switches(self.expression):
             if free := [p for p in parameters_of(zero) if not p.fixed]:
                 bends = switch.op in ("absolute", "maximum", "minimum")
                 level = min(level, Smoothness.KINKS if bends else Smoothness.JUMPS)

@@ -46,6 +46,7 @@ class Slice(Kernel):
     """A sweep, in random order, along axes in which the posterior is uncorrelated."""
 
     most_steps, default_warmup = 8, 200
+    takes_leaps = True
 
     def step(self, state: State, rng: np.random.Generator) -> Walk[State]:
         for axis in rng.permutation(self.size):

@@ -10,6 +10,9 @@ from scipy.special import gammaln
 
 from ..fitting.objective import Array
 
+#: With more dimensions than this, a mixture gains nothing from more components.
+MOST_DIMENSIONS = 30
+
 
 def log_sum(terms: Array) -> Any:
     """ln Σ exp along the first axis; −inf for nothing."""
@@ -43,6 +46,11 @@ class Students:
             np.concatenate([(1 - share) * self.weights, share * other.weights]),
             np.concatenate([self.dofs, other.dofs]),
         )
+
+    def with_components_at(self, points: Array) -> Students:
+        """With a component at each point, a little narrower than the nearest one."""
+        factors = 0.7 * self.factors[self.log_parts(points).argmax(axis=0)]
+        return self.joined(Students(points, factors, np.ones(len(points)), self.dofs[0]), 0.3)
 
     def distances(self, points: Array) -> Array:
         """The squared distance from each centre to each point, in its own units: (K, B)."""

@@ -84,6 +84,7 @@ def test_no_closed_form():
 def test_jeffreys_priors():
     likelihood, p = coin()
     sampler, at = psm.Sampler(likelihood, psm.Jeffreys(p)), LEVELS[:, None]
+    assert sampler.method == "nuts"
     assert np.allclose(sampler.log_prior(at), stats.beta(0.5, 0.5).logpdf(LEVELS), atol=1e-4)
     assert np.allclose(sampler.prior_transform(at)[:, 0], np.sin(np.pi * LEVELS / 2) ** 2, 1e-3)
     likelihood, rate = counts()

@@ -141,6 +141,14 @@ def test_hundred_schools():
     )
 
 
+def test_curved_posterior():
+    a, b, x = psm.Parameter("a", 0.0), psm.Parameter("b", 0.0), psm.Observable("x")
+    ridge = psm.Likelihood(psm.Gaussian(x, b - a * a, 0.4), 0.0)
+    posterior = psm.Sampler(ridge, psm.Gaussian(a, 0, 1)).run(400, rng=1)
+    assert_follows(posterior, a, stats.norm())
+    assert_follows(posterior, b - a * a, stats.norm(0, 0.4))
+
+
 def test_a_wall_inside_the_bounds():
     likelihood, rate = counts([0], psm.Parameter("rate", 1.0))
     assert_follows(run(likelihood, draws=1000), rate, stats.expon())

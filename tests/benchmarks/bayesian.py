@@ -177,9 +177,11 @@ def with_emcee(case):
     sampler.run_mcmc(state, steps // 10, thin_by=10)
     seconds = time.perf_counter() - start
     chain = sampler.get_chain(discard=steps // 100)
-    # emcee's own estimate, which flatters chains that are too short.
+    if case == "schools":  # far too short for emcee's own estimate, so compare the walkers
+        chain[..., watched] = np.exp(chain[..., watched])
+        return summary(chain.T, seconds, watched)
     sizes = chain[..., 0].size / emcee.autocorr.integrated_time(chain, tol=0)
-    draws = np.exp(chain[..., watched]) if case == "schools" else chain[..., watched]
+    draws = chain[..., watched]
     error = draws.std() / np.sqrt(sizes[watched])
     return {"seconds": seconds, "ess": sizes.min(), "value": draws.mean(), "error": error}
 

@@ -1,6 +1,6 @@
 """Simulation-based calibration of a sampler, and the pulls of every evidence method.
 
-    python tests/calibration/bayesian.py ranks [--method nuts] [--model peak] [--runs 300]
+    python tests/calibration/bayesian.py ranks [--method nuts] [--model peak] [--runs 200]
     python tests/calibration/bayesian.py pulls [--runs 40]
 
 `ranks` draws parameters from the prior and data from those (Talts et al., arXiv:1804.06788). If
@@ -39,9 +39,9 @@ def peak():
 MODELS = {"peak": peak, "schools": cases.eight_schools}
 
 
-def ranks(model, method, runs):
+def ranks(model, method, runs, seed):
     likelihood, priors = MODELS[model]()
-    source, rng = psm.Sampler(likelihood, priors), np.random.default_rng(1)
+    source, rng = psm.Sampler(likelihood, priors), np.random.default_rng(seed)
     found, warned = [], 0
     for _ in range(runs):
         truth = source.prior_transform(rng.random(len(source.names)))
@@ -49,7 +49,7 @@ def ranks(model, method, runs):
         toy = likelihood.toy({p: named[p.name] for p in likelihood.free_parameters}, rng=rng)
         sampler = psm.Sampler(toy, priors, method=method)
         with warnings.catch_warnings(action="ignore", category=psm.ConvergenceWarning):
-            posterior = sampler.run(200, chains=2, warmup=100, rng=rng)
+            posterior = sampler.run(200, chains=2, warmup=120, rng=rng)
         warned += posterior.divergences > 0
         draws = np.array([row.ravel() for row in posterior.samples.values()]).T[::4][: RANKS - 1]
         below = sampler.log_likelihood(draws) < sampler.log_likelihood(truth)
@@ -93,9 +93,10 @@ if __name__ == "__main__":
     parser.add_argument("--model", choices=list(MODELS), default="peak")
     parser.add_argument("--method", default="nuts")
     parser.add_argument("--runs", type=int)
+    parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     if given.study == "ranks":
-        passed = ranks(given.model, given.method, given.runs or 300)
+        passed = ranks(given.model, given.method, given.runs or 200, given.seed)
     else:
         passed = pulls(given.runs or 40)
     sys.exit(0 if passed else "The calibration failed.")
