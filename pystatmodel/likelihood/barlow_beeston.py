@@ -36,7 +36,7 @@ _MOST_FACTORS = 64
 
 
 def with_template_factors(term: RowsTerm) -> list[Term]:
-    """The term; if its model has uncertain templates, with their factors and what constrains them."""
+    """The term, with the factors of any uncertain templates, and the terms that constrain them."""
     groups = factors_of(term.model)
     if not groups:
         return [term]
@@ -46,7 +46,10 @@ def with_template_factors(term: RowsTerm) -> list[Term]:
             f"'{term.model.conditionals[0].name}'. Make a Product with a PDF for it."
         )
     if isinstance(term, BinnedTerm):
-        ends = [[term.table.columns[end] for end in side] for side in zip(*term.box.values())]  # type: ignore[index]  # noqa: B905
+        ends = [
+            [term.table.columns[end] for end in side]
+            for side in zip(*term.box.values(), strict=True)
+        ]
         lower, upper = np.transpose(ends, (0, 2, 1))
         size = float(term.observed.counts.sum())
     else:
@@ -168,7 +171,9 @@ class UncertainBins(_Uncertain, BinnedTerm):
 
     def expected_counts(self, values: Resolved) -> Array:
         (one, holes), plan = self._remembered(self._expectation), self.plan
-        factors = [group.values(values)[k] for group, k in zip(plan.groups, plan.positions.T)]  # noqa: B905
+        factors = [
+            group.values(values)[k] for group, k in zip(plan.groups, plan.positions.T, strict=True)
+        ]
         columns = dict(
             zip(holes, (*factors, *plan.cells.lower.T, *plan.cells.upper.T), strict=True)
         )
@@ -213,7 +218,7 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
         jobs = [(form, NO_DATA) for form in self._remembered(self._cell_forms)]
         for kind, rows in zip(kinds, np.split(order, starts[1:]), strict=False):
             columns = {key: column[rows] for key, column in table.columns.items()}
-            form = stencil.filled(plan.factors(np.unravel_index(kind, shape)))  # type: ignore[arg-type]
+            form = stencil.filled(plan.factors(np.unravel_index(kind, shape)))
             jobs.append((form, Table(columns, np.searchsorted(rows, table.offsets))))
         return [*jobs, *self._constant(xlogy(self.events, plan.size) - self.events)]
 

@@ -58,7 +58,7 @@ def combinations(terms: Sequence[Term]) -> list[Choice]:
         raise ValueError(
             f"The {len(sizes)} Envelopes of this likelihood can be combined in over "
             f"{MOST_COMBINATIONS} ways, and each would need a fit. Fit the channels one by one and "
-            "drop the PDFs that lose by far, or use one Envelope object for channels that choose alike."
+            "drop the PDFs that lose by far, or share one Envelope between channels."
         )
     return found
 
@@ -137,7 +137,8 @@ class ChoiceObjective(Objective):
         return self._values(points, which).min(axis=0)
 
     def _of_the_best(self, method: str, points: Array, which: Indices | None) -> Any:
-        winners, found = self._values(points, which).argmin(axis=0), {}
+        winners = self._values(points, which).argmin(axis=0)
+        found: dict[int, Any] = {}
         for winner in np.unique(winners):
             rows = np.flatnonzero(winners == winner)
             evaluate = getattr(self.alternatives[winner][0], method)

@@ -55,11 +55,13 @@ class Stencil:
         return Form(blank.structure, tuple(slots), blank.columns)
 
 
-def one_row_tables(columns: Mapping[Expression, Array]) -> list[Table]:
+def one_row_tables(columns: Mapping[Any, Array]) -> list[Table]:
     """A table for each job, from (jobs, datasets) arrays."""
     arrays = [np.ascontiguousarray(column) for column in columns.values()]
     offsets = np.arange(arrays[0].shape[1] + 1, dtype=np.int64)
-    return [Table(dict(zip(columns, row, strict=True)), offsets) for row in zip(*arrays, strict=True)]
+    return [
+        Table(dict(zip(columns, row, strict=True)), offsets) for row in zip(*arrays, strict=True)
+    ]
 
 
 def _kind(filling: Expression) -> bool | Expression:
@@ -105,7 +107,7 @@ class Factors(Frozen):
 
 
 class Total(Factors):
-    """A free factor on everything. Minimising over it turns Poisson counts into multinomial ones."""
+    """A free factor on everything. Minimising over it makes Poisson counts multinomial."""
 
     def __init__(self) -> None:
         self.identity, self.sizes = frozenset([Identity()]), np.zeros(1)
@@ -156,14 +158,22 @@ class SimulatedCounts(Term):
     def _forms(self) -> list[Form]:
         factor = Symbol("factor")
         surprise = _LOG_FACTORIAL - join(_COUNT > 0, _COUNT * log(factor * _SIZE), 0)
-        stencil = Stencil(row_sum(surprise + factor * _SIZE + join(factor >= 0, 0, math.inf)), [factor])
+        stencil = Stencil(
+            row_sum(surprise + factor * _SIZE + join(factor >= 0, 0, math.inf)), [factor]
+        )
         return [stencil.filled([one]) for one in self.group.factors]
 
     @memoised
     def jobs(self) -> Sequence[Job]:
         sizes = np.repeat(self.group.sizes[:, None], self.datasets, axis=1)
-        columns = {_COUNT: self.simulated, _SIZE: sizes, _LOG_FACTORIAL: gammaln(self.simulated + 1)}
-        return list(zip(self.group.remember("forms", self._forms), one_row_tables(columns), strict=True))
+        columns = {
+            _COUNT: self.simulated,
+            _SIZE: sizes,
+            _LOG_FACTORIAL: gammaln(self.simulated + 1),
+        }
+        return list(
+            zip(self.group.remember("forms", self._forms), one_row_tables(columns), strict=True)
+        )
 
     def _means(self, values: Resolved) -> Array:
         return (self.group.values(values) * self.group.sizes)[:, None]
@@ -219,7 +229,7 @@ def with_distinct_factors(channels: Mapping[Any, Any]) -> dict[Any, Any]:
         )
 
     def adjusted(label: Any, likelihood: BaseLikelihood) -> BaseLikelihood:
-        changes = {}
+        changes: dict[Expression, Expression] = {}
         for term in likelihood.terms:
             if isinstance(term, SimulatedCounts):
                 factors = term.group.factors

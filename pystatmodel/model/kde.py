@@ -45,6 +45,8 @@ class KDE(PDF):
     0.797885
     """
 
+    _table: KernelTable | None
+
     def __init__(
         self,
         observables: Variable | Sequence[Variable],
@@ -64,21 +66,27 @@ class KDE(PDF):
         self.points, self.weights = _read_sample(sample, weights, self.variables)
         inside = contains({}, dict(zip(self.variables, self.points, strict=True)))
         everything = np.ones(len(inside)) if self.weights is None else self.weights
-        kept = _Kernels(self.points[:, inside], everything[inside])
-        if not kept.weights.sum() > 0:
+        kept = self._own = _Kernels(self.points[:, inside], everything[inside])
+        if self._flat and not inside.any() and (self.points <= 0).any() and (self.points > 0).any():
+            # A resolution lies around zero, wherever the range is, and is not normalised over it.
+            self.bandwidths = _bandwidths(bandwidth, _Kernels(self.points, everything))
+            self.bandwidth, self._table, self.shape = bandwidth, None, ONE
+            return
+        self._require_points()
+        self.bandwidth, self.bandwidths = bandwidth, _bandwidths(bandwidth, kept)
+        for axis, v in enumerate(self.variables):
+            kept = _mirrored(kept, axis, v.lower, v.upper, self.bandwidths[axis])
+        self._kernels, self._table = kept, None
+        if self._flat:
+            self._table = KernelTable(kept.centres[0], kept.weights, *self._span())
+        self.shape = self._sum({})
+
+    def _require_points(self) -> None:
+        if not self._own.weights.sum() > 0:
             raise ValueError(
                 f"The sample of this KDE has no points, or no positive sum of weights, in the "
                 f"range of {list(self.variables)}. Check the range and the units."
             )
-        self.bandwidth, self.bandwidths = bandwidth, _bandwidths(bandwidth, kept)
-        self._own = kept
-        for axis, v in enumerate(self.variables):
-            kept = _mirrored(kept, axis, v.lower, v.upper, self.bandwidths[axis])
-        self._kernels = kept
-        self._table = (
-            KernelTable(kept.centres[0], kept.weights, *self._span()) if self._flat else None
-        )
-        self.shape = self._sum({})
 
     @property
     def _flat(self) -> bool:
@@ -115,6 +123,7 @@ class KDE(PDF):
         return where(inside, grid_sum(stable(term), k, np.arange(len(weights)), weights), 0)
 
     def shape_integral(self, box: Box) -> Expression:
+        self._require_points()
         if not self.is_plain:
             return integrate_box(self.shape, box, frozenset())
         total = self._sum(box)
@@ -141,11 +150,12 @@ class KDE(PDF):
         return [Piece(x, where((at >= low) & (at <= high), whole._table.density(at), 0))]
 
     def may_be_negative(self) -> Sequence[PDF]:
-        return (self,) if self._own.weights.min() < 0 else ()
+        return (self,) if (self._own.weights < 0).any() else ()
 
     def generate(
         self, size: int, values: Resolved, given: Columns, rng: np.random.Generator
     ) -> Columns:
+        self._require_points()
         centres, weights = self._own
         if not self.is_plain or weights.min() < 0:
             return super().generate(size, values, given, rng)

@@ -113,10 +113,10 @@ class _Moved(PDF):
 
     def __init__(self, pdfs: Sequence[PDF], weights: Sequence[Expression]) -> None:
         self.pdfs, self.weights, self.variables = tuple(pdfs), tuple(weights), pdfs[0].variables
-        self.moments = tuple(map(_moments, pdfs))
+        self.positions = tuple(map(_moments, pdfs))
         self.centre, self.spread = (
             add_up(w * m for w, m in zip(weights, column, strict=True))
-            for column in zip(*self.moments, strict=True)
+            for column in zip(*self.positions, strict=True)
         )
 
     def parts(self) -> Sequence[PDF]:
@@ -131,7 +131,7 @@ class _Moved(PDF):
 
     def _source(self, k: int, point: Operand) -> Expression:
         """The place in PDF k that is moved to `point`."""
-        mean, std = self.moments[k]
+        mean, std = self.positions[k]
         point = lift(point)
         return point if is_infinite(point) else mean + (point - self.centre) * (std / self.spread)
 
@@ -143,7 +143,7 @@ class _Moved(PDF):
             (weight * (std / self.spread))
             * substitute(total_density(normalised_pieces(pdf)), {x: self._source(k, x)})
             for k, (pdf, weight, (_, std)) in enumerate(
-                zip(self.pdfs, self.weights, self.moments, strict=True)
+                zip(self.pdfs, self.weights, self.positions, strict=True)
             )
         )
 

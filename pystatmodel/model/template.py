@@ -71,12 +71,25 @@ class Template(PDF):
 
     def _validate(self) -> None:
         super()._validate()
+        # A resolution lies around zero, wherever the range is, and is not normalised over it.
+        edges = self.histogram.edges(0)
+        if not (
+            len(self.variables) == 1 and edges[0] <= 0 < edges[-1] and self.histogram.counts.any()
+        ):
+            self._require_content()
+
+    @memoised
+    def _require_content(self) -> None:
         whole = {v: (v.lower, v.upper) for v in self.variables}
         if self.is_plain and not self.evaluate(self.shape_integral(whole), {}) > 0:
             raise ValueError(
                 f"The histogram of this Template has no content in the range of "
                 f"{list(self.variables)}. Check the range and the units."
             )
+
+    def _norm(self) -> Expression:
+        self._require_content()
+        return super()._norm()
 
     @property
     def is_plain(self) -> bool:
@@ -91,12 +104,7 @@ class Template(PDF):
             raise ValueError(f"The bins of '{x.name}' leave gaps; make it a Category.")
         slack = 1e-9 * (high - low)
         inside = np.flatnonzero((high > x.lower + slack) & (low < x.upper - slack))
-        if not len(inside):
-            raise ValueError(
-                f"The histogram runs from {low[0]:g} to {high[-1]:g}, outside the range of {x!r}. "
-                "Check the range and the units."
-            )
-        return slice(inside[0], inside[-1] + 1)
+        return slice(inside[0], inside[-1] + 1) if len(inside) else slice(0, len(low))
 
     def _edges(self, axis: int, bins: slice) -> Array:
         return self.histogram.edges(axis)[bins.start : bins.stop + 1]
@@ -126,7 +134,7 @@ class Template(PDF):
         return element(np.pad(table, 1, "edge"), places)
 
     def untruncated(self) -> Self:
-        """A copy whose `shape` and `shape_integral` are the whole histogram's, beyond the ranges."""
+        """A copy whose `shape` and `shape_integral` are those of the whole histogram."""
         bins = tuple(slice(0, n) for n in self.histogram.counts.shape)
         return self.copy_with(in_range=bins, shape=self._lookup(bins))
 
@@ -178,6 +186,7 @@ class Template(PDF):
     ) -> Columns:
         if not self.is_plain:
             return super().generate(size, values, given, rng)
+        self._require_content()
         shares = np.ix_(*map(self._shares, range(len(self.variables))))
         masses = self.histogram.counts[self.in_range] * math.prod(shares)
         drawn = rng.choice(masses.size, size, p=masses.ravel() / masses.sum())

@@ -195,6 +195,19 @@ def test_a_narrow_peak_is_found_by_what_holds_it():
     assert weighted.pdf(123.4) == pytest.approx(normal(0, 0, 0.005), 1e-5)
 
 
+def test_a_measured_resolution_may_lie_outside_the_range():
+    x, points, residuals = psm.Observable("x", 60, 120), np.linspace(80, 100, 9), SAMPLE - 5
+    counts, edges = np.histogram(residuals, 10)
+    template, kde = psm.Template(x, (counts, edges)), psm.KDE(x, residuals, bandwidth=0.8)
+    boxes = -np.diff(special.ndtr((points[:, None] - 90 - edges) / 0.6)) / np.diff(edges)
+    right = boxes @ counts / 300, normal(points[:, None], 90 + residuals).mean(axis=1)
+    for resolution, expected in zip((template, kde), right, strict=True):
+        found = Convolution(Gaussian(x, 90, 0.6), resolution).pdf(points)
+        np.testing.assert_allclose(found, expected, 1e-6)
+        with pytest.raises(ValueError, match="range and the units"):
+            resolution.pdf(90)
+
+
 def test_a_table_that_cannot_be_resolved_is_undefined():
     x = psm.Observable("x", 0, 1)
     table = tabulate(np.where(np.sin(1e5 * x) > 0, 1, 2), x, 0, 1)

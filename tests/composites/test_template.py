@@ -131,7 +131,7 @@ def test_a_narrow_negative_bin_is_seen():
     ("histogram", "options", "message"),
     [
         (([0, 0, 0], EDGES), {}, "no content"),
-        (([1, 2], [5, 6, 7]), {}, "outside the range"),
+        (([1, 2], [5, 6, 7]), {}, "no content in the range"),
         (([1, 2, 3], EDGES), {"uncertainty": "light"}, "'full' or 'lite'"),
         (([1, np.nan, 3], EDGES), {}, "NaN"),
     ],
