@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtr, ndtr
+import scipy
 
 from pystatmodel.display import style
 
@@ -52,7 +52,7 @@ def plot_statistic(
         cut = np.maximum(edges, min(observed, edges[-1]))
         ax.stairs(tail, cut, fill=True, color=look["color"], alpha=0.25, lw=0)
     if dof:
-        cumulative = 1 - share + share * chdtr(dof, np.maximum(edges, 0))
+        cumulative = 1 - share + share * scipy.special.chdtr(dof, np.maximum(edges, 0))
         cumulative[0] *= edges[0] > 0
         name = rf"$\chi^2_{{{dof}}}$" if share == 1 else rf"$\frac{{1}}{{2}}\chi^2_{{{dof}}}$"
         centres = (edges[1:] + edges[:-1]) / 2
@@ -131,10 +131,12 @@ def plot_p_values(
     ax = style.new_axes(ax)
     ax.plot(np.asarray(points)[order], p_values[order], color=style.PALETTE[0], lw=2)
     bottom = min(p_values.min() / 5, 5e-4)
-    sigmas = [z for z in range(1, 38) if ndtr(-z) > bottom]
+    sigmas = [z for z in range(1, 38) if scipy.special.ndtr(-z) > bottom]
     for z in sigmas[:: 1 + len(sigmas) // 9] if len(sigmas) < 9 else sigmas[4::5]:
-        ax.axhline(ndtr(-z), color=style.GREY, lw=0.8, ls="--", zorder=1)
-        ax.text(1.01, ndtr(-z), f"{z}σ", transform=ax.get_yaxis_transform(), va="center")
+        ax.axhline(scipy.special.ndtr(-z), color=style.GREY, lw=0.8, ls="--", zorder=1)
+        ax.text(
+            1.01, scipy.special.ndtr(-z), f"{z}σ", transform=ax.get_yaxis_transform(), va="center"
+        )
     ax.set(yscale="log", ylim=(bottom, 1))
     ax.margins(x=0)
     style.label_axes(ax, xlabel, "Local p-value")

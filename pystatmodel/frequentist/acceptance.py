@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from ..fitting.matrices import Mask
 from ..fitting.objective import Array
 from ..likelihood import BaseLikelihood
+from ..likelihood.term import Term
 from .blocks import Job, Rows, Seed, Toys, named_values, stream
 from .landscape import Survey, lowest
 from .ratio import Ratio
@@ -41,10 +42,10 @@ def lone_term(likelihood: BaseLikelihood) -> int | None:
     return active[0] if lone and not likelihood.objective.alternatives else None
 
 
-def _with_term(likelihood: BaseLikelihood, position: int, term: object) -> BaseLikelihood:
+def _with_term(likelihood: BaseLikelihood, position: int, term: Term) -> BaseLikelihood:
     return likelihood.with_terms(
         term if k == position else t for k, t in enumerate(likelihood.terms)
-    )  # type: ignore[misc]
+    )
 
 
 class Counts:
@@ -245,7 +246,7 @@ class Sampled:
             error = sides * (share * (1 - share) / count) ** 0.5 if self.count else 0.5 / count
             kept = _accepted(self.statistics(toys, value), np.full(count, 1 / count), alpha, TIE)
             rows.append(
-                [p, error, *_ends(toys.get("outcome", toys["estimate"]), kept), kept.mean()]
+                [p, error, *_ends(toys["estimate" if self.count else "outcome"], kept), kept.mean()]
             )
         return Acceptance(*np.transpose(rows))
 

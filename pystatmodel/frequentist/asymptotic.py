@@ -145,10 +145,10 @@ class Asymptotic:
         statistic, z = self._observed(values, null, separation)
         clsb, clb, cls = _log_cls(z, separation)
         expected = np.exp(log_ndtr(BANDS - separation[:, None]) - log_ndtr(BANDS))
-        columns = zip(values, statistic, *np.exp([cls, clsb, clb]), strict=True)
+        rows = np.column_stack([values, statistic, *np.exp([cls, clsb, clb])]).tolist()
         results = [
-            CLsResult(self.poi, *map(float, row), band)
-            for row, band in zip(columns, expected, strict=True)
+            CLsResult(self.poi, value, q, ratio, signal, background, band)
+            for (value, q, ratio, signal, background), band in zip(rows, expected, strict=True)
         ]
         return CLsScan(self.poi, tuple(results))
 

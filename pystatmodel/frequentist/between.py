@@ -91,9 +91,8 @@ def compare(
     if not _same(null.data, alternative.data):
         raise ValueError("The two likelihoods must be of the same data, with the same ranges.")
     fixed = _nesting(null, alternative)
-    if fixed and statistic is None and toys is None:
-        if wilks := _by_wilks(alternative, fixed):
-            return wilks
+    if fixed and statistic is None and toys is None and (wilks := _by_wilks(alternative, fixed)):
+        return wilks
     if not (null.makes_data and alternative.makes_data):
         raise ValueError(
             "Wilks's theorem needs a null that is alternative.fix(…) at an interior point where "

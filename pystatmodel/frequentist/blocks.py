@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numbers
 import pickle
+import timeit
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ Seed = tuple[int, ...]
 
 #: A block's rows of data fit in the cache, and its fits take well under a second.
 _ROWS, _MOST_TOYS, _FIRST_TOYS = 2**18, 8192, 1024
+#: Machine code does not see Ctrl-C, so one pass over a task's toys is kept this short.
+_SECONDS_A_PASS = 0.25
 
 
 def draw_seed(rng: Any) -> Seed:
@@ -49,7 +52,7 @@ def whole_number(value: Any, what: str) -> int:
 def checked_workers(workers: Any) -> int | None:
     if workers is not None and (not isinstance(workers, numbers.Integral) or workers == 0):
         raise ValueError(f"workers is a number of processes, or -1 for all cores, not {workers!r}.")
-    return workers
+    return workers and int(workers)
 
 
 class Job(NamedTuple):
@@ -73,6 +76,8 @@ class Shipment:
 
     def __init__(self, contents: Any) -> None:
         self.contents = contents
+        #: The last block drawn, which the next task often needs too.
+        self.block: tuple[Any, Any] = None, None
 
     @cached_property
     def _packed(self) -> bytes:
@@ -118,6 +123,7 @@ class Toys:
         from joblib import effective_n_jobs
 
         total, workers = sum(job.count - job.first for job in jobs), effective_n_jobs(self.workers)
+        most = min(most, self._quick_toys)
         if workers > 1:
             most = min(most, max(1, -(-total // (2 * workers))))
         plan = [(k, *piece) for k, job in enumerate(jobs) for piece in self._plan(job, most)]
@@ -128,6 +134,15 @@ class Toys:
             ):
                 advance(stop - start)
                 yield k, rows
+
+    @cached_property
+    def _quick_toys(self) -> int:
+        seconds = 1e-9
+        for objective in (likelihood.objective for likelihood in self.likelihoods):
+            with np.errstate(all="ignore"):
+                one_pass = partial(objective.hessian, objective.start[None])
+                seconds += min(timeit.repeat(one_pass, repeat=3, number=1))  # the first compiles
+        return max(1, int(_SECONDS_A_PASS / seconds))
 
     def _plan(self, job: Job, most: int) -> Iterator[tuple[int, int, int, int]]:
         """For each task: its block's number and size, and which toys of the block it takes."""
@@ -147,8 +162,11 @@ class Toys:
 
 def _do(shipment: Shipment, job: Job, block: int, size: int, start: int, stop: int) -> Rows:
     likelihoods, subject = shipment.contents
-    rng = np.random.default_rng([block, *job.seed])
-    batch = likelihoods[job.source].toys(job.values, size, rng)
+    wanted, (kept, batch) = (job.source, job.values, job.seed, block), shipment.block
+    if kept != wanted:
+        rng = np.random.default_rng([block, *job.seed])
+        batch = likelihoods[job.source].toys(job.values, size, rng)
+        shipment.block = wanted, batch
     return job.work(subject, batch, np.arange(start, stop))
 
 

@@ -116,7 +116,7 @@ def goodness_of_fit(
     if likelihood.weighted or not likelihood.makes_data:
         raise ValueError(
             "A goodness of fit needs to know how the data are distributed, which the model says "
-            "neither of weighted events nor in an ExternalLikelihood. Fit a histogram, weighted or not."
+            "neither of weighted events nor in an ExternalLikelihood. Fit a histogram."
         )
     count = None if toys is None else whole_number(toys, "toys")
     chosen = likelihood.choosing(fit.minimum.choice)
@@ -197,6 +197,6 @@ def _refit(
         if test in _OF_COUNTS:
             found[row] = getattr(_discrepancy(toy, point), test)
         else:  # the fitted value tells toys of different blocks apart
-            own = np.random.default_rng(stream(seed, which[row], np.float32(minima.values[row])))
+            own = np.random.default_rng(stream(seed, which[row], round(minima.values[row], 4)))
             found[row] = _of_events(test, toy, point, own)
     return {"statistic": found[:, 0], "scaled": found[:, 1]}

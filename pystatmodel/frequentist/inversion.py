@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import chdtri
 
+from ..fitting.matrices import Mask
 from ..fitting.objective import Array
 from ..likelihood.result import raising_fit_error
 from .acceptance import Counts, Sampled, excess
@@ -159,12 +160,12 @@ def _box(ratio: Ratio, cutoff: float) -> list[Span]:
 
 
 def _critical_values(
-    sampled: Sampled, cl: float, plausible: Array, points: Array, fineness: int, nominal: float
+    sampled: Sampled, cl: float, near: Mask, points: Array, fineness: int, nominal: float
 ) -> Array:
     """On the coarse grid: from toys beside all plausible points, and elsewhere from χ²."""
     from scipy.ndimage import maximum_filter
 
-    needed = maximum_filter(plausible, 2 * fineness - 1, mode="constant")[::fineness, ::fineness]
+    needed = maximum_filter(near, 2 * fineness - 1, mode="constant")[::fineness, ::fineness]
     drawn = points[::fineness, ::fineness]
     objective = sampled.ratio.likelihood.objective
     needed &= np.isfinite(objective.value(drawn.reshape(-1, drawn.shape[-1]))).reshape(needed.shape)
@@ -174,7 +175,9 @@ def _critical_values(
             np.flatnonzero(needed[row]), sampled.draw(drawn[row, needed[row]]), strict=True
         ):
             ranked = np.sort(np.where(np.isnan(toys["t"]), np.inf, toys["t"]))
-            critical[row, column] = ranked[-int((1 - cl) * (len(ranked) + 1) + 1e-9)] + 1e-6
+            critical[row, column] = (
+                ranked[-int((1 - cl) * (len(ranked) + 1) + 1e-9)] + 1e-3
+            )  # for ties
     return critical
 
 

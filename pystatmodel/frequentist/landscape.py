@@ -115,6 +115,8 @@ class Survey:
     axes: tuple[Array, ...]
     #: Whether the other parameters are fitted at each point of the grid, or only kept.
     refit: bool
+    #: The gain at which fits may stop, if they need not be exact.
+    tolerance: float | None = None
 
     @classmethod
     def of_undetermined(
@@ -148,8 +150,9 @@ class Survey:
         spans = [Span(objective.lower[k], objective.upper[k]) for k in indices]
         if not all(span.high - span.low < np.inf for span in spans):
             return None
-        count = 200 if len(spans) == 1 else 48
-        return cls(tuple(indices), tuple(span.points(count) for span in spans), refit=False)
+        # In two parameters, fits would crawl along curved valleys for gains that do not matter.
+        count, tolerance = (200, None) if len(spans) == 1 else (40, 1e-3)
+        return cls(tuple(indices), tuple(span.points(count) for span in spans), False, tolerance)
 
     def explore(
         self, objective: Objective, starts: Array, which: Indices, fixed: Mask
@@ -184,12 +187,18 @@ class Survey:
             order = np.argsort(floors, axis=1, kind="stable")[:, :_VALLEYS_TRIED]
             depths = np.take_along_axis(floors, order, axis=1)
             # Once the others are fitted, a valley far above the lowest cannot win.
-            rows, rank = np.nonzero(depths < depths[:, :1] + (2 if self.refit else np.inf))
+            rows, rank = np.nonzero(depths < depths[:, :1] + (2 if self.refit else 20))
             candidates.append(points[rows, order[rows, rank]])
             owners.append(first + rows)
             ranks.append(rank)
         rows, rank = np.concatenate(owners), np.concatenate(ranks)
-        found = minimise(objective, np.concatenate(candidates), which[rows], fixed=fixed)
+        found = minimise(
+            objective,
+            np.concatenate(candidates),
+            which[rows],
+            fixed=fixed,
+            tolerance=self.tolerance,
+        )
         for k in range(_VALLEYS_TRIED):
             minima.improve(rows[rank == k], found.take(rank == k))
 
@@ -204,7 +213,8 @@ def lowest(
     """Each dataset's best minimum, from one start or one each, with the parameters `held`."""
     starts = np.broadcast_to(starts, (len(which), len(objective.names)))
     fixed = np.isin(np.arange(starts.shape[1]), held)
-    minima = minimise(objective, starts, which, fixed=fixed)
+    tolerance = surveys[-1].tolerance if surveys else None
+    minima = minimise(objective, starts, which, fixed=fixed, tolerance=tolerance)
     rows = np.flatnonzero(minima.detours > 0)
     others = objective.second_starts(minima.points[rows], which[rows]) if len(rows) else None
     if others is not None:

@@ -111,11 +111,11 @@ class NeymanConstruction:
             )
             if count > _MOST_DEFAULT_TOYS:
                 raise ValueError(
-                    f"This level needs some {count:.1g} toys at each point; if you mean it, pass toys=."
+                    f"This level needs {count:.1g} toys a point; if you mean it, pass toys=."
                 )
         if count is not None and (count + 1) * tail < 2:
             raise ValueError(
-                f"At this level {count} toys can reject next to nothing; use {10 / tail:.0f} or more."
+                f"At this level {count} toys are too few; use {10 / tail:.0f} or more."
             )
         return Sampled(self._ratio, self._tails, count, self._seed, self._runner)
 

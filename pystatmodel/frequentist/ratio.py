@@ -27,7 +27,7 @@ def require_likelihood(likelihood: Any, owner: str) -> BaseLikelihood:
 
 
 class Ratio:
-    """t = 2 [min nll with the parameters at `indices` held − min nll]. Failures raise `FitError`."""
+    """t = 2 [min nll with the parameters at `indices` held − min nll], or a `FitError`."""
 
     def __init__(
         self,

@@ -92,7 +92,7 @@ class TestResult(Result):
         return count_failed(self.null_toys)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the distribution of the statistic under the null hypothesis, and its observed value."""
+        """Draw the statistic's distribution under the null hypothesis, and its observed value."""
         return inference.plot_statistic(
             self._samples(),
             self.statistic,

@@ -75,7 +75,8 @@ class LocalTests(Result):
 
     def _report(self) -> Report:
         top = self.results[self.statistic.argmax()]
-        line = f"Largest excess at {self.over.name} = {self.best:.6g}: p = {top.p_value:.3g}, {top.significance:.3g} σ"
+        line = f"Largest excess at {self.over.name} = {self.best:.6g}: "
+        line += f"p = {top.p_value:.3g}, {top.significance:.3g} σ"
         return Report(f"Local tests at {len(self.points)} points", [line])
 
 
@@ -134,7 +135,8 @@ class GlobalTest(TestResult):
         return self.p_value / self.local_p_value if self.local_p_value else math.inf
 
     def _lines(self) -> list[str]:
-        local = f"Local p = {self.local_p_value:.3g} ({self.local_significance:.4g} σ) at {self.best:.6g}"
+        local = f"Local p = {self.local_p_value:.3g} ({self.local_significance:.4g} σ)"
+        local += f" at {self.best:.6g}"
         lines = [*super()._lines(), f"{local}; trials factor {self.trials_factor:.3g}"]
         if self.upcrossings is not None:
             lines.append(f"Extrapolated from {with_error(self.upcrossings, 0)} upcrossings a toy")
@@ -151,7 +153,8 @@ class Search:
     >>> x, s = psm.Observable("x", 0, 10), psm.Parameter("s", 40, bounds=(0, 500))
     >>> mass = psm.Parameter("mass", 4, bounds=(1, 9))
     >>> model = psm.Mixture([psm.Gaussian(x, mass, 0.2), psm.Uniform(x)], yields=[s, 500])
-    >>> found = Search(psm.Likelihood(model, model.sample(rng=1)), s, mass, rng=1).global_significance()
+    >>> likelihood = psm.Likelihood(model, model.sample(rng=1))
+    >>> found = Search(likelihood, s, mass, rng=1).global_significance()
     >>> round(found.best), found.significance < found.local_significance
     (4, True)
     """
@@ -255,10 +258,11 @@ class Search:
         )
         lost = undetermined(likelihood.objective, point, [signal])
         if lost != [place]:
+            names = [likelihood.objective.names[k] for k in lost]
             raise ValueError(
-                f"A global significance needs '{self.over.name}', and nothing else, to be undetermined at "
-                f"{self.poi.name} = {null:g}, but those are {[likelihood.objective.names[k] for k in lost]}. "
-                "Fix the others, or use HypoTest with toys, which lets them all float."
+                f"A global significance needs '{self.over.name}', and nothing else, to be "
+                f"undetermined at {self.poi.name} = {null:g}, but those are {names}. Fix the "
+                "others, or use HypoTest with toys, which lets them all float."
             )
         curves = _Curves(Survey((place,), (self.points,), refit=True), signal, point)
         (observed,) = curves.curves(likelihood, np.zeros(1, dtype=np.int64))

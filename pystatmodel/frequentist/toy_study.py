@@ -28,7 +28,7 @@ _ESTIMATES_AT_ONCE = 64
 
 
 class ToyStudy:
-    """Draws toys at `values`, auxiliary measurements included, and estimates the parameters of each.
+    """Draws toys at `values`, auxiliary measurements included, and estimates their parameters.
 
     The `estimator` is maximum likelihood unless it is a function of a toy's data, in the form of
     `likelihood.data`. That returns a fit, a number, a number for each free parameter, or a mapping
@@ -145,8 +145,8 @@ class ToyStudy:
                     difference = f"its toys have other estimates of '{name}'"
         if difference:
             raise ValueError(
-                f"{os.fspath(path)} is the checkpoint of another study: {difference}. Delete it, or "
-                "name another file."
+                f"{os.fspath(path)} is the checkpoint of another study: {difference}. Delete it, "
+                "or name another file."
             )
         return saved
 
@@ -215,10 +215,10 @@ def _read_estimate(answer: Any, free: list[str]) -> dict[str, tuple[float, float
                 answer = dict(zip(free, numbers, strict=True))
         found = {}
         for key, entry in answer.items():
-            value, error = np.r_[np.asarray(entry, float), np.nan][:2] if np.size(entry) < 3 else ()
+            value, error = entry if np.size(entry) > 1 else (np.ravel(entry)[0], np.nan)
             found[str(getattr(key, "name", key))] = float(value), float(error)
         return found
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, IndexError):
         raise TypeError(
             f"An estimator returns a fit, a number, a number for each of {free}, or a mapping from "
             f"name to a number or (number, error); this one returned {answer!r}."

@@ -105,7 +105,7 @@ class ByToys:
         ratio = self.ratio
         (observed,), (tested,) = ratio.hypotheses(value)
         drawn = None if truth is None else ratio.generating(truth)
-        point, key = (tested, value) if drawn is None else (drawn, truth)
+        point, key = tested if drawn is None else drawn, value if truth is None else truth
         (found,) = self._toys.run(
             [self._job(ratio.of_toys(tested, drawn), point, self.count, _NULL, key)]
         )

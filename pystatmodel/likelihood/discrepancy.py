@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import kl_div
+import scipy
 
 _SPARSE = 0.3
 
@@ -35,7 +35,7 @@ class Discrepancy(NamedTuple):
         counts, means = counts[used], means[used]
         with np.errstate(divide="ignore"):
             pearson = np.sum((counts - means) ** 2 / means)
-        saturated = 2 * kl_div(counts, means).sum()
+        saturated = 2 * scipy.special.kl_div(counts, means).sum()
         return cls(float(saturated), float(pearson), len(counts), int(np.sum(means < _SPARSE)))
 
     @classmethod

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from ..expression import Expression, placeholder, stable
 from ..expression.operations import add_up, join
@@ -106,4 +106,4 @@ def measurement_discrepancy(
     if not any_shape:
         return None
     levels = cumulative_probabilities(model, region, columns, values, np.random.default_rng(0))
-    return Discrepancy.of_pulls(ndtri(levels))
+    return Discrepancy.of_pulls(scipy.special.ndtri(levels))

@@ -18,7 +18,10 @@ ROOT.Math.MinimizerOptions.SetDefaultPrintLevel(-1)
 ROOT.gErrorIgnoreLevel = ROOT.kFatal
 Stats.AsymptoticCalculator.SetPrintLevel(-1)
 ROOT.RooRandom.randomGenerator().SetSeed(1)
-PEAK = "SUM::model(ns[{}] * Gaussian::g(x[5,6], mu[{}], sigma[{}]), nb[{},0,5000] * Exponential::e(x, slope[-2,-10,0]))"
+PEAK = (
+    "SUM::model(ns[{}] * Gaussian::g(x[5,6], mu[{}], sigma[{}]), "
+    "nb[{},0,5000] * Exponential::e(x, slope[-2,-10,0]))"
+)
 
 
 def hypotheses(space, poi, nuisances, observable, measured=None):

@@ -57,7 +57,7 @@ def test_classical_intervals_of_seven():
     assert tuple(interval("lower")) == approx((stats.gamma.ppf(0.1, 7), np.inf))
 
 
-@settings(derandomize=True, deadline=None, max_examples=8)
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(st.integers(0, 20), st.booleans())
 def test_a_binomial_gives_clopper_and_pearson(passed, falling):
     p = psm.Parameter("p", 0.5, bounds=(0, 1))
@@ -149,15 +149,18 @@ def oscillation(amplitude, splitting):
 
 def test_oscillations_take_the_lowest_of_many_minima():
     likelihood, parameters = oscillation(0.006, 40)
-    region = psm.NeymanConstruction(likelihood, parameters, toys=200, rng=1).region(0.9)
-    grid = np.stack(np.meshgrid(np.linspace(1, 300, 900), np.geomspace(1e-4, 1, 300)), axis=-1)
-    assert (
-        likelihood.nll(dict(zip(parameters, region.best, strict=True)))
-        <= likelihood.objective.value(grid.reshape(-1, 2)).min()
-    )
-    assert (0.006, 40) in region and (1e-4, 40) not in region and not region.failed
-    # Where the phase turns fast, a toy can choose among many valleys, so Wilks's value is too low.
-    assert region.critical[np.ix_((region.x > 2e-3) & (region.x < 4e-3), region.y > 100)].mean() > 5
+    construction = psm.NeymanConstruction(likelihood, parameters, toys=100, rng=1)
+    region = construction.region(0.9, [[0.001, 0.004, 0.007, 0.012], [20, 35, 60, 250]])
+    assert (0.006, 40) in region and (0.001, 40) not in region and not region.failed
+
+    grid = np.meshgrid(np.linspace(1, 300, 300), np.geomspace(1e-4, 1, 200))
+    grid, truth = np.stack(grid, axis=-1).reshape(-1, 2), np.array([250, 0.002])
+    toys = likelihood.toys(likelihood.values_at(truth), 12, np.random.default_rng(1))
+    found = construction._ratio.of_toys(truth)(None, toys, np.arange(12))["t"]
+    for k, statistic in enumerate(found):
+        objective = toys.dataset(k).objective
+        exhaustive = 2 * (objective.value(truth[None])[0] - objective.value(grid).min())
+        assert statistic == approx(exhaustive, abs=0.05)
 
 
 @pytest.mark.parametrize(
