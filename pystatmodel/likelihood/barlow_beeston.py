@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+import scipy
 
 from ..compiler import NO_DATA, Form, Table
 from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log, substitute
@@ -167,7 +167,10 @@ class UncertainBins(_Uncertain, BinnedTerm):
         tables = one_row_tables({COUNT: self.counts.T, SCALE: scales.T.copy()})
         n = float(self.counts[0].sum())
         jobs = zip(self._remembered(self._forms), tables, strict=True)
-        return [*jobs, *self._constant(xlogy(n, n) - n - gammaln(n + 1))]
+        return [
+            *jobs,
+            *self._constant(scipy.special.xlogy(n, n) - n - scipy.special.gammaln(n + 1)),
+        ]
 
     def expected_counts(self, values: Resolved) -> Array:
         (one, holes), plan = self._remembered(self._expectation), self.plan
@@ -220,7 +223,7 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
             columns = {key: column[rows] for key, column in table.columns.items()}
             form = stencil.filled(plan.factors(np.unravel_index(kind, shape)))
             jobs.append((form, Table(columns, np.searchsorted(rows, table.offsets))))
-        return [*jobs, *self._constant(xlogy(self.events, plan.size) - self.events)]
+        return [*jobs, *self._constant(scipy.special.xlogy(self.events, plan.size) - self.events)]
 
     def subsample(self) -> None:
         return None

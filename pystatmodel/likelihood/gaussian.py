@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from .. import display
 from ..compiler import Level
@@ -311,7 +311,7 @@ class GaussianTerm(Term):
         return None if self._varied(self.covariance) else Discrepancy.of_pulls(self._pulls(values))
 
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
-        return ndtr(self._pulls(values))
+        return scipy.special.ndtr(self._pulls(values))
 
     def notes(self) -> Sequence[str]:
         return [f"{self.events:.0f} point{'s' * (self.events != 1)}"]

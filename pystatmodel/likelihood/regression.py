@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from .. import display
 from ..expression import Expression
@@ -82,10 +82,13 @@ def plot_regression(
     if by_mean:
         errors = np.sqrt(_moment(model, values, given, central=True))
     else:
-        low, high = (quantiles.invert(model, ndtr(np.array([z])), values, given) for z in (-1, 1))
+        low, high = (
+            quantiles.invert(model, scipy.special.ndtr(np.array([z])), values, given)
+            for z in (-1, 1)
+        )
         errors = (high - low) / 2
         levels = quantiles.cumulative(model, values, given | {y: seen})
-        options["pulls"] = ndtri(levels) if options.get("pulls", True) else False
+        options["pulls"] = scipy.special.ndtri(levels) if options.get("pulls", True) else False
 
     def held(points: Array) -> Columns:
         return {o: np.full(len(points), v) for o, v in typical(given).items()} | {x: points}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from ..compiler import Form, Table, compute, form
 from ..expression import Expression, Symbol, placeholder, row_sum, substitute
@@ -169,7 +169,7 @@ class SimulatedCounts(Term):
         columns = {
             _COUNT: self.simulated,
             _SIZE: sizes,
-            _LOG_FACTORIAL: gammaln(self.simulated + 1),
+            _LOG_FACTORIAL: scipy.special.gammaln(self.simulated + 1),
         }
         return list(
             zip(self.group.remember("forms", self._forms), one_row_tables(columns), strict=True)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from ..expression import Expression, Operand, Symbol, lift, symbols
 from ..expression.operations import equal, hidden, where
@@ -273,4 +273,4 @@ def blind(parameter: Operand, phrase: str, scale: float) -> Expression:
     if not 0 < number(scale, "The blinding scale") < math.inf:
         raise ValueError(f"The blinding scale must be positive, not {scale}.")
     digest = int.from_bytes(hashlib.sha256(phrase.encode()).digest()[:6], "big")
-    return lift(parameter) + hidden(scale * ndtri((digest + 0.5) / 2**48))
+    return lift(parameter) + hidden(scale * scipy.special.ndtri((digest + 0.5) / 2**48))

@@ -6,11 +6,21 @@ Arguments pick cases, such as `peak:1000` or `peak:100000:minos`. Each contender
 a process of its own, so that first fits include all compiling.
 """
 
+import compileall
 import json
 import sys
 import time
 
-from harness import PEERS, check_agreement, measure, print_table, roofit_python, run_json, seconds
+from harness import (
+    HERE,
+    PEERS,
+    check_agreement,
+    measure,
+    print_table,
+    roofit_python,
+    run_json,
+    seconds,
+)
 
 sys.path.insert(0, str(PEERS))
 CASES = [
@@ -124,5 +134,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--as"]:
         contend(*sys.argv[2:])
     else:
+        compileall.compile_dir(HERE.parents[1] / "pystatmodel", quiet=1)  # as installing does
         header = ["case", "time", "pystatmodel", "times RooFit", "times JAX + iminuit"]
         print_table(header, [row for case in sys.argv[1:] or CASES for row in compare(case)])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
+import scipy
 
 from ...compiler import Level
 from ...fitting.objective import Array, Indices
@@ -71,7 +71,7 @@ class Layout:
         value, gradient, matrix = np.zeros(count), np.zeros((count, n)), None
         for block, _, bins, slots in self.parts:
             state = block.state(inputs.take(slots, axis=1), ORDERS[level])
-            value += kl_div(counts[:, bins], state.expected).sum(axis=1)
+            value += scipy.special.kl_div(counts[:, bins], state.expected).sum(axis=1)
             if level == "value":
                 continue
             slope, curvature = poisson_derivatives(

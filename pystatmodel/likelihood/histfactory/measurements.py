@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln, kl_div, xlogy
+import scipy
 
 from ...fitting.objective import Array
 from .description import Auxiliary
@@ -15,7 +15,9 @@ from .description import Auxiliary
 
 def saturated(counts: Array) -> Array:
     """−ln Poisson(n | n), summed over the last axis. `kl_div` is the rest, without cancellation."""
-    return (counts - xlogy(counts, counts) + gammaln(counts + 1)).sum(axis=-1)
+    return (counts - scipy.special.xlogy(counts, counts) + scipy.special.gammaln(counts + 1)).sum(
+        axis=-1
+    )
 
 
 def poisson_derivatives(counts: Array, means: Array, fisher: bool) -> tuple[Array, Array]:
@@ -54,7 +56,7 @@ class Measurements:
         value = 0.5 * np.vecdot(slopes, offsets)
         if len(self.counted):
             counts, rates = observed[:, self.counted], means[:, self.counted]
-            value += kl_div(counts, rates).sum(axis=1)
+            value += scipy.special.kl_div(counts, rates).sum(axis=1)
             slope, curvature = poisson_derivatives(counts, rates, fisher)
             factors = self.scales[self.counted]
             curvatures = np.tile(curvatures, (len(inputs), 1))

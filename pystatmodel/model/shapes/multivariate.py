@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ...expression import ONE, Symbol, integrate, lift, symbols
 from ...expression import Expression as E
@@ -36,12 +36,14 @@ def normal_cubature(dimensions: int) -> tuple[Array, Array]:
     if order < 6:
         from scipy.stats import qmc
 
-        z = special.ndtri(qmc.Sobol(dimensions, rng=0).random(_CUBATURE_POINTS // 2) + 2.0**-31)
+        z = scipy.special.ndtri(
+            qmc.Sobol(dimensions, rng=0).random(_CUBATURE_POINTS // 2) + 2.0**-31
+        )
         z = np.concatenate([z, -z])
         return z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T, np.full(
             len(z), 1 / len(z)
         )
-    points, weights = special.roots_hermitenorm(order)
+    points, weights = scipy.special.roots_hermitenorm(order)
     index = np.indices([order] * dimensions).reshape(dimensions, order**dimensions).T
     return points[index], (weights / ROOT_TWO_PI)[index].prod(axis=1)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ...expression import ONE, ZERO, lift
 from ...expression import Expression as E
@@ -217,7 +217,7 @@ class Dirichlet(_Simplex):
         a = np.broadcast_to(self._numbers(values, given), (size, len(self.weights))).T
         # Logarithms of gamma variables, which for small concentrations would underflow.
         logarithms = np.log(rng.gamma(a + 1)) - rng.standard_exponential(a.shape) / a
-        return self._columns(np.ascontiguousarray(special.softmax(logarithms, axis=0)))
+        return self._columns(np.ascontiguousarray(scipy.special.softmax(logarithms, axis=0)))
 
     def cubature(self, values: Resolved, region: Region, row: Columns) -> tuple[Columns, Array]:
         a, (z, weights) = self._numbers(values, row), normal_cubature(len(self.weights) - 1)
@@ -233,10 +233,17 @@ class Dirichlet(_Simplex):
             (least, most), others = ends[k + 1 :].sum(axis=0), a[k + 1 :].sum()
             low = np.clip(np.maximum(ends[k, 0], left - most) / left, 0, 1)
             high = np.clip(np.minimum(ends[k, 1], left - least) / left, low, 1)
-            below, above = special.betainc(a[k], others, low), special.betaincc(a[k], others, high)
+            below, above = (
+                scipy.special.betainc(a[k], others, low),
+                scipy.special.betaincc(a[k], others, high),
+            )
             mass = np.maximum(1 - below - above, 0)
-            taken = special.betaincinv(a[k], others, below + mass * special.ndtr(z[:, k]))
-            kept = special.betaincinv(others, a[k], above + mass * special.ndtr(-z[:, k]))
+            taken = scipy.special.betaincinv(
+                a[k], others, below + mass * scipy.special.ndtr(z[:, k])
+            )
+            kept = scipy.special.betaincinv(
+                others, a[k], above + mass * scipy.special.ndtr(-z[:, k])
+            )
             small = taken < kept  # the smaller of the two parts has the more digits
             fractions.append(left * np.where(small, taken, 1 - kept))
             left, weights = off_the_poles(left * np.where(small, 1 - taken, kept)), weights * mass

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ...expression import ZERO
 from ...expression import Expression as E
@@ -119,7 +119,7 @@ class Novosibirsk(PDF):
         s = np.arcsinh(_HALF_WIDTH * tail) / _HALF_WIDTH
         y = rng.standard_normal(size) - s
         ratio = np.divide(s, tail, out=np.ones_like(s), where=tail != 0)
-        return peak + width * ratio * y * special.exprel(-s * y)
+        return peak + width * ratio * y * scipy.special.exprel(-s * y)
 
 
 class Bukin(PDF):
