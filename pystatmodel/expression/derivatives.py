@@ -111,6 +111,10 @@ class _Sweep:
     ) -> None:
         self.root, self.order, self.keep_grams = root, order, keep_grams
         self.grams: list[Gram] = []
+        #: Where each node counts at all: in a branch not taken, its slope may be NaN.
+        self.live = {root: ONE}
+        #: For a loop and a node that it reads only in some branch, whether any row takes that.
+        self.taken: dict[Pair, Expression] = {}
         self.inputs = {variable: k for k, variable in enumerate(inputs)}
         #: For each node that depends on an input, a bit for each input that it depends on.
         self.reach: dict[Expression, int] = {}
@@ -131,8 +135,7 @@ class _Sweep:
 
     def run(self, seed: Expression) -> Derivatives:
         adjoints = {self.root: seed}
-        # Where each node counts at all: in a branch not taken, its slope may be NaN.
-        live = {self.root: ONE}
+        live = self.live
         for n in reversed(self.nodes):
             if n not in self.reach or n in self.inputs or n not in live:
                 continue
@@ -145,7 +148,7 @@ class _Sweep:
                 second = [(a, b, _guard(live[n], value)) for a, b, value in second]
             for a, slope in first:
                 adjoints[a] = adjoints.get(a, ZERO) + times(adjoint, slope)
-            self._mark_live(n, live, [a for a, *_ in first] + [a for s in second for a in s[:2]])
+            self._mark_live(n, [a for a, *_ in first] + [a for s in second for a in s[:2]])
             if row:
                 self._push(n, row, first)
             for a, b, value in second:
@@ -160,12 +163,10 @@ class _Sweep:
             },
         )
 
-    @staticmethod
-    def _mark_live(
-        n: Expression, live: dict[Expression, Expression], used: list[Expression]
-    ) -> None:
-        for a in used:
-            condition = live[n]
+    def _mark_live(self, n: Expression, used: list[Expression]) -> None:
+        live = self.live
+        for a in dict.fromkeys(used):
+            condition = live[n] & self.taken[n, a] if (n, a) in self.taken else live[n]
             if n.op in ("where", "join") and a in n.args[1:]:
                 skipped = logical_not(n.args[0])
                 condition = condition & (logical_not(skipped) if a is n.args[1] else skipped)
@@ -284,6 +285,9 @@ class _Sweep:
                 return apply(term.op, *map(loop, term.args))
             return loop(term)
 
+        for v in variables if n.op == "row_sum" else ():
+            if v not in self.inputs and sweep.live.get(v, ONE) is not ONE:
+                self.taken[n, v] = node("row_sum", (sweep.live[v],)) > 0
         first: dict[Expression, Expression] = {}
         for v, slope in inner.first.items():
             first[meaning[v]] = first.get(meaning[v], ZERO) + loop(slope)

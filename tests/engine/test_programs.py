@@ -97,6 +97,11 @@ def test_many_parameters_in_one_sum():
     np.testing.assert_allclose(outer.reshape(24, 24), (scores.T * x[:3]) @ scores, rtol=1e-10)
 
 
+def test_a_branch_that_no_row_takes_does_not_spoil_derivatives():
+    root = row_sum(np.where(X > 5, X * np.sqrt(A - 2), B * C * X))
+    check_against_numpy(root, np.linspace(0, 3, 10))
+
+
 def test_outer_product_of_scores():
     x, each = np.linspace(0, 3, 50), np.log(A * np.exp(-B * X) / (1 + B) + C * X * X)
     found = bind([row_sum(bend(each, X) - each)], [single(x)])("outer", POINT)[0, 4:]
