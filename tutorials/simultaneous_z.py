@@ -72,8 +72,8 @@ fit.plot(bins=80).figure.savefig("simultaneous_z_fit.png", dpi=150)
 # %% [markdown]
 # ## What each channel contributes
 #
-# The channels share nothing but the mass, so their profiles in it add. With this many events each
-# is a parabola, and the joint result is close to the weighted average of the separate ones.
+# The channels share nothing but the mass, so their profiles in it add, up to a constant. With this
+# many events each is a parabola, and the joint result is the separate ones' weighted average.
 
 # %%
 separate = {name: channel.fit() for name, channel in channels.items()}

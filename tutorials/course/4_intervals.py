@@ -112,7 +112,7 @@ figure.savefig("4_intervals_feldman_cousins.png", dpi=150)
 # fixed level of t = −2 Δ ln L: for 68% it is 2.30 in two dimensions, not 1. For eight events the
 # regions are no ellipses, as a wide Gaussian tolerates a poor mean.
 #
-# Eight events are few for a theorem about large samples. The construction, with toys at each point,
+# Eight events are few for a theorem about large samples. The construction, with toys on a grid,
 # finds that the region must be somewhat larger to cover.
 
 # %%
@@ -121,12 +121,12 @@ model = psm.Gaussian(x, mu, sigma)
 eight = psm.Likelihood(model, model.sample(8, rng=1))
 profile = psm.ProfileLikelihood(eight, [mu, sigma])
 contours = {cl: profile.contour(cl) for cl in (0.68, 0.95)}
-region = psm.NeymanConstruction(eight, [mu, sigma], toys=1000, rng=2).region(cl=0.95)
+grid = np.linspace(0, 2.4, 5), np.linspace(0.3, 2, 5)
+region = psm.NeymanConstruction(eight, [mu, sigma], toys=5000, rng=2).region(0.95, grid)
 print(f"The level for 95%: {-2 * np.log(0.05):.2f} by Wilks, {region.critical.mean():.2f} by toys")
 
 ax = contours[0.68].plot()
+ax.set(xlim=(0, 2.4), ylim=(0.3, 2.2))
 contours[0.95].plot(ax)
 region.plot(ax, label="Toys", color="C1")
-ax.legend(loc="upper left", frameon=False, ncols=2)
-ax.set_ylim(0.3, 2)
 ax.figure.savefig("4_intervals_contours.png", dpi=150)

@@ -84,7 +84,7 @@ figure, ax = plt.subplots(layout="constrained")
 for name, posterior in (("Marginal", joint), ("Conditional on a background of 12", sliced)):
     print(f"{name}: signal = {posterior.mean[signal]:.1f} ± {posterior.std[signal]:.1f}")
     ax.stairs(*posterior.marginal(signal).histogram(np.arange(0, 41, 2)), label=name)
-ax.set(xlabel="signal", ylabel="Posterior density")
+ax.set(xlabel="signal", ylabel="Posterior density", ylim=(0, 0.09))
 ax.legend(frameon=False)
 figure.savefig("5_bayes_marginal.png", dpi=150)
 

@@ -23,7 +23,7 @@ import pystatmodel as psm
 # %%
 x, y = psm.Observable("x"), psm.Observable("y")
 a, b = psm.Parameter("a", 0.0), psm.Parameter("b", 0.0)
-data = {"x": np.linspace(-1, 1, 12), **psm.Gaussian(y, 1.5, 1).sample(12, rng=3)}
+data = {"x": np.linspace(-1, 1, 12), **psm.Gaussian(y, 1.5, 1).sample(12, rng=6)}
 
 curves = {"y = 0": 0, "y = a": a, "y = ax + b": a * x + b}
 likelihoods = {name: psm.Likelihood(psm.Gaussian(y, f, 1), data) for name, f in curves.items()}
@@ -71,7 +71,7 @@ print(factor)
 # wins whatever the data say. So a prior's width must mean something, and should be reported.
 
 # %%
-widths = np.geomspace(0.1, 1000, 13)
+widths = np.geomspace(0.1, 1e10, 23)
 figure, ax = plt.subplots(layout="constrained")
 ax.axhline(evidences["y = 0"].log_z, linestyle=":", label="y = 0")
 for name, style in (("y = a", "C1-"), ("y = ax + b", "C2--")):
