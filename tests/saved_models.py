@@ -59,10 +59,11 @@ def histfactory():
     theory, jes = P("theory", 0.0, bounds=(-5, 5)), P("jet energy", 0.0, bounds=(-5, 5))
     signal = [psm.NormFactor(mu), psm.NormFactor(lumi), psm.NormSys(theory, 0.9, 1.15)]
     top = [psm.HistoSys(jes, [45, 41, 22], [54, 38, 19]), psm.StatError(uncertainties=[4, 2, 3])]
+    fakes = [psm.ShapeSys("fakes", [2, 1, 1.5]), psm.StatError(uncertainties=[0, 0, 1])]
     search = [
         psm.Sample("signal", [5, 10, 20], signal),
         psm.Sample("t t̄", [50, 40, 20], top),
-        psm.Sample("fakes", [8, 6, 4], [psm.ShapeSys("fakes", [2, 1, 1.5])]),
+        psm.Sample("fakes", [8, 6, 4], fakes),
         psm.Sample("multijet", [3, 3, 3], [psm.ShapeFactor("multijet")]),
     ]
     control = [
@@ -74,6 +75,12 @@ def histfactory():
         psm.Channel("control", [120, 85, 66], control),
     ]
     return psm.HistFactory(channels, poi=mu, constraints=[psm.GaussianConstraint(lumi, 1, 0.03)])
+
+
+def short_names():
+    x, g, t = psm.Observable("x", 0, 2), P("g", 2.0, bounds=(1, 9)), P("t", 1.0, bounds=(0.1, 9))
+    model = psm.Formula(x, np.exp(x * np.log(g)) + np.sqrt(t) * np.maximum(x + 0.5, 0.1) ** -3)
+    return psm.Likelihood(model, model.sample(300, rng=1))
 
 
 def binned():
@@ -135,7 +142,7 @@ def general_constraints():
     a, b = P("a", 1.0, bounds=(0.1, 5)), P("b", 0.5, bounds=(0.1, 3))
     constraints = [
         psm.Constraint(psm.LogNormal(m, np.log(a), 0.2), 1.1),
-        psm.Constraint(psm.Gamma(m, 3, b), 1.4),
+        psm.Constraint(psm.StudentT(m, b, 1, 4), 1.4),
         psm.Constraint(psm.Gaussian(z, b, a), [0.2, 0.9, 0.4]),
         psm.Constraint(psm.MultivariateGaussian([x, z], [a, b], [[1, 0.3], [0.3, 2]]), [0.7, 0.1]),
     ]
@@ -170,6 +177,7 @@ MODELS = {
     make.__name__: make
     for make in (
         *EXCHANGED,
+        short_names,
         binned,
         sidebands,
         weighted,

@@ -15,9 +15,10 @@ from pystatmodel.formats.hs3.draft import identifier
 
 HERE = Path(__file__).parent
 NAMES = [make.__name__ for make in EXCHANGED]
-#: Fits that need an option in ROOT, which the file's description names.
+#: More models, some with the option that the file's description says ROOT needs.
 OPTIONS = {
-    "binned": {"IntegrateBins": 1e-6},
+    "binned": {},
+    "short_names": {},
     "sidebands": {"Range": "range_channel,range_channel_2"},
     "conditional": {"ConditionalObservables": "error"},
     "weighted": {},
@@ -29,6 +30,7 @@ OURS = {name: MODELS[name] for name in (*NAMES, *OPTIONS)}
 OURS["no_shapefactor"] = lambda: MODELS["histfactory"]().fix([f"multijet[{k}]" for k in range(3)])
 RETURNED = [name for name in (*NAMES, "no_shapefactor") if name != "histfactory"]
 OPTIONS |= {name: {"write again": True} for name in RETURNED}
+OURS["without_config"], OPTIONS["without_config"] = MODELS["simultaneous"], {"model": "simPdf"}
 OURS["toy"] = lambda: MODELS["histfactory"]().toy(rng=1)
 #: ROOT integrates a formula, even over whole numbers.
 CONTINUOUS = [name for name in SHAPES if name not in ("Binomial", "Poisson")]

@@ -31,12 +31,13 @@ def read(path):
 def fit(path):
     workspace = read(path)
     wishes = json.loads(Path(f"{path}.options").read_text())
+    model = wishes.pop("model", "ModelConfig")
     if wishes.pop("write again", False):
         ROOT.RooJSONFactoryWSTool(workspace).exportJSON(f"{path}.again.json")
     if "ConditionalObservables" in wishes:
         wishes["ConditionalObservables"] = workspace.argSet(wishes["ConditionalObservables"])
     options = [getattr(ROOT.RooFit, name)(value) for name, value in wishes.items()]
-    return fitted(workspace["ModelConfig"], workspace["obsData"], *options)
+    return fitted(workspace[model], workspace["obsData"], *options)
 
 
 def density(path):
@@ -86,7 +87,8 @@ def tails():
 def formula():
     return from_factory(
         [
-            "EXPR::first('x^a*TMath::Exp(-b*x)*(x>3?1+pow(x-3,3):1.)', x[0.5,5], a[1.5,0,5], b[1,0.1,3])",
+            "EXPR::first('x^a*TMath::Exp(-b*x)*(x>3?1+pow(x-3,3):1.)', "
+            "x[0.5,5], a[1.5,0,5], b[1,0.1,3])",
             "Lognormal::second(y[0.1,5], median[1.5,0.5,3], k[1.6,1.1,3])",
             "ExtendPdf::model(PROD::both(first, second), total[120,0,500])",
         ],

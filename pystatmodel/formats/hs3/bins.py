@@ -61,7 +61,7 @@ def read_edges(axes: Node, bins: int) -> list[Array]:
 
 
 def write_histogram(draft: Draft, variables: Sequence[Variable], histogram: Histogram) -> Entry:
-    """Its axes and contents, the last axis running fastest. A category's bins start at its codes."""
+    """Its axes and contents, the last axis fastest. A category's bins start at its codes."""
     axes, orders = [], []
     for v, lower, upper in zip(variables, histogram.lower, histogram.upper, strict=True):
         orders.append(order := np.argsort(lower))
@@ -98,15 +98,19 @@ def observables_of(document: Document, entry: Node) -> list[Observable]:
     return [document.observable(one["name"]) for one in entry["axes"].named().values()]
 
 
+def projected(table: Array, order: list[int]) -> Array:
+    """With these axes in this order, summed over the others."""
+    others = tuple(range(len(order), table.ndim))
+    return np.moveaxis(table, order, range(len(order))).sum(axis=others)
+
+
 def arranged(document: Document, entry: Node, variables: Sequence[Variable]) -> Binned:
     """The histogram with its axes in the order of `variables`, and summed over any others."""
     binned, present = read_binned(entry), observables_of(document, entry)
     for missing in (v for v in variables if v not in present):
         entry["axes"].fail(f"there is no axis for '{missing.name}'.")
     order = [present.index(v) for v in variables]  # type: ignore[arg-type]
-    contents, squares = (
-        np.einsum(table, range(table.ndim), order) for table in (binned.contents, binned.squares)
-    )
+    contents, squares = (projected(table, order) for table in (binned.contents, binned.squares))
     return Binned([binned.axes[k] for k in order], contents, squares)
 
 

@@ -45,7 +45,7 @@ def constraint_on_rows(models: Models, distribution: Node, data: Node) -> Constr
         constraint = Constraint(pdf, for_users(columns, frozenset()))
     return (
         as_asimov(document, constraint, weights, ours["asimov"]) if "asimov" in ours else constraint
-    )  # type: ignore[arg-type]
+    )
 
 
 def read_constraint(models: Models, reference: Node, given: Node | None = None) -> Constraint:
@@ -56,12 +56,12 @@ def read_constraint(models: Models, reference: Node, given: Node | None = None) 
         if given is None and (names := document.columns_under(reference.value)):
             pdf = models.pdf(reference)
             seen = {document.named(name): _observed(document, name, entry) for name in names}
-            return Constraint(pdf, for_users(seen, frozenset()))  # type: ignore[arg-type]
+            return Constraint(pdf, for_users(seen, frozenset()))
         if entry["type"].text() in shapes.BY_TYPE:
             return _from_shape(document, entry, given)
-        if entry["type"].value == "generic_dist" and given is None:
-            return _from_formula(document, entry)
-    entry["type"].fail(f"a constraint of the type '{entry['type'].value}' cannot be read.")
+        if entry["type"].value != "generic_dist" or given is not None:
+            entry["type"].fail(f"a constraint of the type '{entry['type'].value}' cannot be read.")
+        return _from_formula(document, entry)
 
 
 def _observed(document: Document, name: str, entry: Node) -> Any:

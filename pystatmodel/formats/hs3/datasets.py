@@ -49,10 +49,10 @@ def write_channel(draft: Draft, term: UnbinnedTerm | BinnedTerm, wanted: str) ->
     if isinstance(term, BinnedTerm):
         fields = write_histogram(draft, term.model.variables, term.observed)
         name = add_channel(draft, label, distribution, "binned", **fields)
-        draft.note(f"'{distribution}' is integrated over each bin (in ROOT: IntegrateBins).")
-        for one in (one for one in fields["axes"] if "nbins" in one):
-            draft.values[one["name"]].setdefault("nbins", one["nbins"])
-        if "uncertainty" in fields:  # an empty bin does not show its own
+        _integrate_bins(draft, term, label, fields["axes"])
+        if "uncertainty" in fields:
+            draft.note(f"The weights of '{name}' are scaled bin by bin; ROOT takes them as counts.")
+            # An empty bin does not show its scale.
             draft.annotate("data", name, scales=term.table.columns[SCALE].tolist())
     else:
         columns = {o: term.table.columns[o] for o in term.model.observables}
@@ -65,6 +65,23 @@ def write_channel(draft: Draft, term: UnbinnedTerm | BinnedTerm, wanted: str) ->
     if term.region:
         _write_ranges(draft, term, name, label)
     return name
+
+
+def _integrate_bins(draft: Draft, term: BinnedTerm, label: str, axes: list[Entry]) -> None:
+    """ROOT takes the density at the centre of a bin, unless it is wrapped in a type of its own."""
+    first, x = axes[0], term.model.variables[0]
+    even = len(axes) == 1 and (first.get("min"), first.get("max")) == (x.lower, x.upper)
+    distribution, setting = draft.channels[label], draft.values[first["name"]]
+    if (
+        even
+        and not term.model.integers
+        and setting.setdefault("nbins", first["nbins"]) == first["nbins"]
+    ):
+        fields = {"pdf": distribution, "observable": first["name"], "epsilon": 1e-6}
+        wrapped = draft.add("distributions", f"{distribution}_bins", "binsampling_dist", **fields)
+        draft.for_root[label] = wrapped
+    else:
+        draft.note(f"'{distribution}' is integrated over each bin; ROOT takes the bins' centres.")
 
 
 def _write_asimov(draft: Draft, term: UnbinnedTerm, origin: UnbinnedTerm) -> Entry:
@@ -134,7 +151,7 @@ def _read_ranges(document: Document, ours: Node) -> dict[Observable, Any]:
     return ranges
 
 
-def as_asimov(document: Document, term: Any, weights: Array, ours: Node) -> Any:
+def as_asimov(document: Document, term: Any, weights: Array | None, ours: Node) -> Any:
     """The term with its rows as the points of a quadrature, not as events."""
     truth = {name: value.number() for name, value in ours["truth"].members().items()}
     origin = term
@@ -154,7 +171,7 @@ def _read_unbinned(document: Document, pdf: PDF, entry: Node, ours: Node) -> Bas
     data, ranges = for_users(columns, frozenset()), _read_ranges(document, ours)
     if "asimov" in ours:
         plain = Likelihood(pdf, data, ranges=ranges)
-        return plain.with_terms([as_asimov(document, plain.terms[0], weights, ours["asimov"])])  # type: ignore[arg-type]
+        return plain.with_terms([as_asimov(document, plain.terms[0], weights, ours["asimov"])])
     # ROOT gives every dataset that it has read weights of one.
     unweighted = weights is None or (not document.ours.value and (weights == 1).all())
     return Likelihood(pdf, data, weights=None if unweighted else weights, ranges=ranges)

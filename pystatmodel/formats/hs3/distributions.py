@@ -121,7 +121,7 @@ def _write_product(draft: Draft, pdf: Product, stem: str) -> _Written:
     factors = [write_pdf(draft, factor) for factor in pdf.factors]
     for name, factor in zip(factors, pdf.factors, strict=True):
         if given := [draft.variable(o) for o in factor.conditionals if o in pdf.variables]:
-            draft.note(f"The factor '{name}' is conditional on {', '.join(given)}.")
+            draft.note(f"The factor '{name}' is conditional on {', '.join(given)}; ROOT's is not.")
     yield_ = next((f.yield_ for f in pdf.factors if f.yield_ is not None), None)
     return draft.add("distributions", stem, "product_dist", factors=factors), yield_
 

@@ -54,7 +54,7 @@ def read_ends(axis: Node) -> tuple[float | None, float | None]:
 def listing(node: Node) -> dict[str, Node]:
     """An array of objects by name. ROOT repeats some entries word for word, which is allowed."""
     found: dict[str, Node] = {}
-    for element in node.elements():
+    for element in () if node.value is None else node.elements():  # ROOT's empty array
         first = found.setdefault(element["name"].text(), element)
         if first.value != element.value:
             element["name"].fail(f"'{element['name'].value}' is already used at {first.path}.")

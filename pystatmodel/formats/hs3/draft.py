@@ -15,7 +15,7 @@ from ...expression import Expression, Symbol, lift
 from ...model import PDF, Category, Observable, Parameter
 from ...model.variables import Variable
 from .parsing import RESERVED, names_in
-from .spelling import EXTENSIONS, plain, spell
+from .spelling import EXTENSIONS, plain, spaced, spell
 
 Entry = dict[str, Any]
 _CHAINS = {"add": ("sum", "summands"), "multiply": ("product", "factors")}
@@ -64,8 +64,10 @@ class Draft:
         self.global_observables: list[str] = []
         self.aux_distributions: list[str] = []
         self.of_interest: dict[str, None] = {}
-        #: The distribution of each dataset that is fitted, by the label in its name, obsData_<label>.
+        #: The distribution of each dataset, by the label in its name, obsData_<label>.
         self.channels: dict[str, str] = {}
+        #: What takes the place of some of those in ROOT's combined model.
+        self.for_root: dict[str, str] = {}
         #: What someone who fits the file with another program must know.
         self.notes: dict[str, None] = {}
         #: The names of the PDFs, constraints and measurements that are written already.
@@ -96,6 +98,10 @@ class Draft:
 
     def add(self, section: str, stem: str, kind: str, /, **fields: Any) -> str:
         name = self.fresh(stem)
+        if "expression" in fields:
+            fields["expression"] = spaced(fields["expression"])
+            for function in sorted(set(EXTENSIONS).intersection(names_in(fields["expression"]))):
+                self.note(f"The function {function} is an extension, which ROOT does not read.")
         self.sections[section].append({"name": name, "type": kind, **fields})
         return name
 
@@ -131,18 +137,11 @@ class Draft:
         return name
 
     def formula(self, expression: Expression) -> str:
-        text = spell(plain(expression), self._named, self.variable, self._define)
-        self._note_extensions(text)
-        return text
-
-    def _note_extensions(self, text: str) -> None:
-        for name in sorted(set(EXTENSIONS).intersection(names_in(text))):
-            self.note(f"The function {name} is an extension, which ROOT does not have.")
+        return spell(plain(expression), self._named, self.variable, self._define)
 
     def _define(self, expression: Expression, text: str) -> str:
         name = self.add("functions", "function", "generic_function", expression=text)
         self.annotate("functions", name, smooth=expression.op == "join" or None)
-        self._note_extensions(text)
         self._named[expression] = name
         return name
 

@@ -32,7 +32,7 @@ from ...model import Gaussian, Parameter
 from ...model.columns import Array
 from ...model.pdf import describe
 from ..json_files import Node
-from .bins import read_binned, read_edges, write_axis
+from .bins import projected, read_binned, read_edges, write_axis
 from .datasets import add_channel, read_rows
 from .document import Default, Document, by_type, look_up
 from .draft import Draft, Entry, identifier
@@ -106,7 +106,8 @@ class Writer:
         if stat:
             law, relative = self._implied_errors(stat[0][1])
             errors, extras = _sample_errors(stat, relative), {"staterror": {"constraint_type": law}}
-        samples, ours = [], []
+        samples: list[Entry] = []
+        ours = []
         for k, sample in enumerate(channel.samples):
             data = {"contents": sample.counts.tolist()}
             data |= {"errors": errors[sample].tolist()} if sample in errors else {}
@@ -183,6 +184,8 @@ def _sample_errors(carriers: Sequence[tuple[Sample, Any]], relative: Array) -> d
     own[:, ~own.any(axis=0)] = 1.0
     total = np.linalg.norm(own, axis=0)
     scaled = np.where(np.isclose(total, wanted, rtol=1e-13, atol=0), own, own * (wanted / total))
+    # ROOT takes a first error of exactly zero to mean that the sample is unweighted.
+    scaled = np.where((scaled == 0) & (wanted > 0), 1e-100, scaled)
     return {sample: errors for (sample, _), errors in zip(carriers, scaled, strict=True)}
 
 
@@ -193,6 +196,7 @@ class Reader:
         self.document = document
         self.implied: dict[Expression, Auxiliary] = {}
         self.referred: dict[str, Node] = {}
+        self._shared_factors: dict[tuple[str, str], Any] = {}
 
     def listed(self, record: Node) -> Auxiliary:
         """A measurement from under `misc`."""
@@ -320,29 +324,39 @@ class Reader:
         return ShapeSys(name, widths * abs(counts), factors=factors)
 
     def staterror(self, one: Node, channel: Node, sample: Node) -> Modifier:
-        def errors(node: Node) -> Array:
-            counts = node["data"]["contents"].numbers(len(sample["data"]["contents"].value))
-            # Without errors a histogram is unweighted, as in ROOT.
-            return node["data"].get("errors", np.sqrt(abs(counts))).numbers(len(counts))
-
-        carriers = [
-            node
-            for node in channel["samples"].elements()
-            if any(m["type"].value == "staterror" for m in node.get("modifiers", []).elements())
-        ]
-        squares = np.sum([errors(node) ** 2 for node in carriers], axis=0)
-        total = np.sum([node["data"]["contents"].numbers() for node in carriers], axis=0)
-        widths = np.divide(np.sqrt(squares), total, out=np.zeros(len(total)), where=total > 0)
-        shared, stem = channel.get("staterror", {}), channel["name"].value.removeprefix("model_")
-        keys = [one[key] for key in ("constraint_type", "constraint") if key in one]
-        law = keys[0] if keys else shared.get("constraint_type", "Poisson")
-        factors = self._factors(
-            one, f"stat_{stem}", widths, law, shared.get("relThreshold", 0).number()
+        stem, bins = (
+            channel["name"].value.removeprefix("model_"),
+            len(sample["data"]["contents"].value),
         )
+        key = channel.path, repr(one.get("parameters").value)
+        if key not in self._shared_factors:
+            shared = channel.get("staterror", {})
+            keys = [one[key] for key in ("constraint_type", "constraint") if key in one]
+            law = keys[0] if keys else shared.get("constraint_type", "Poisson")
+            widths, least = _stat_widths(channel, bins), shared.get("relThreshold", 0).number()
+            self._shared_factors[key] = self._factors(one, f"stat_{stem}", widths, law, least)
         name = (
             one.get("name", "staterror").text() if self.document.ours.value else f"staterror_{stem}"
         )
-        return StatError(name, errors(sample), factors=factors)
+        return StatError(name, _errors(sample, bins), factors=self._shared_factors[key])
+
+
+def _errors(sample: Node, bins: int) -> Array:
+    """Without errors a histogram is unweighted, as in ROOT."""
+    counts = sample["data"]["contents"].numbers(bins)
+    return sample["data"].get("errors", np.sqrt(abs(counts)).tolist()).numbers(bins)
+
+
+def _stat_widths(channel: Node, bins: int) -> Array:
+    """The relative error on the sum of the samples that have a staterror."""
+    carriers = [
+        node
+        for node in channel["samples"].elements()
+        if any(m["type"].value == "staterror" for m in node.get("modifiers", []).elements())
+    ]
+    squares = np.sum([_errors(node, bins) ** 2 for node in carriers], axis=0)
+    total = np.sum([node["data"]["contents"].numbers() for node in carriers], axis=0)
+    return np.divide(np.sqrt(squares), total, out=np.zeros(bins), where=total > 0)
 
 
 _MODIFIERS: dict[str, Callable[[Reader, Node, Node, Node], Modifier]] = {
@@ -378,7 +392,7 @@ def _observed_counts(dataset: Node, axes: Node, edges: list[Array]) -> Array:
     for k, own in zip(order, edges, strict=True):
         if own.shape != binned.axes[k].shape or not np.allclose(own, binned.axes[k], 1e-9, 0):
             dataset["axes"].fail(f"the bins differ from those of the channel at {axes.path}.")
-    return np.einsum(binned.contents, range(len(present)), order).ravel()
+    return projected(binned.contents, order).ravel()
 
 
 def as_auxiliary(constraint: Constraint) -> Auxiliary | None:

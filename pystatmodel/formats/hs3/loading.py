@@ -34,7 +34,7 @@ def load_hs3(
     ...     "metadata": {"hs3_version": "0.2"},
     ...     "distributions": [{"name": "count", "type": "poisson_dist", "x": "n", "mean": "rate"}],
     ...     "domains": [{"name": "all", "axes": [{"name": "rate", "min": 0, "max": 20}]}],
-    ...     "data": [{"name": "seen", "type": "unbinned", "axes": [{"name": "n"}], "entries": [[7]]}],
+    ...     "data": [{"name": "d", "type": "unbinned", "axes": [{"name": "n"}], "entries": [[7]]}],
     ... })
     >>> round(loaded.fit().values["rate"], 4)
     7.0
@@ -73,10 +73,10 @@ class _Assembly:
         return entry["value"] if entry["type"].text() == "point" else None
 
     def _take(self, data: Node) -> tuple[Node, Node]:
-        for k, (_, listed) in enumerate(self.pairs):
-            if listed.value == data.text():
-                return self.pairs.pop(k)
-        data.fail(f"the likelihood has no dataset '{data.value}'. If it was edited, remove /misc.")
+        names = [listed.value for _, listed in self.pairs]
+        if data.text() not in names:
+            data.fail("the likelihood has no such dataset. If it was edited, remove /misc.")
+        return self.pairs.pop(names.index(data.value))
 
     def _constraint(self, place: Node) -> Constraint:
         name = place["data" if "data" in place else "distribution"]

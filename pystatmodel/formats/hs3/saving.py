@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from typing import Any
+from collections.abc import Collection
 
 from ...likelihood import (
     BaseLikelihood,
@@ -101,6 +101,23 @@ def _write_likelihood(draft: Draft, likelihood: BaseLikelihood, label: str) -> E
     return layout | {"constraints": [write_constraint(draft, c) for c in constraints]}
 
 
+def _for_root(draft: Draft) -> Entry:
+    """From these ROOT makes one RooSimultaneous, one dataset and a ModelConfig."""
+    models = draft.channels | draft.for_root
+    labels = list(models)
+    if draft.aux_distributions and labels:
+        # As factors they count in a plain fitTo as well, and still only once.
+        factors = [models[labels[0]], *draft.aux_distributions]
+        stem = f"{factors[0]}_constrained"
+        models[labels[0]] = draft.add("distributions", stem, "product_dist", factors=factors)
+    joined = {"index_cat": "channelCat", "indices": list(range(len(labels))), "labels": labels}
+    return {
+        "combined_distributions": {"simPdf": joined | {"distributions": list(models.values())}},
+        "combined_datasets": {"obsData": joined},
+        "ModelConfigs": {"model": {"mcName": "ModelConfig", "pdfName": "simPdf"}},
+    }
+
+
 def _document(likelihood: BaseLikelihood) -> Entry:
     from ... import __version__
 
@@ -112,7 +129,7 @@ def _document(likelihood: BaseLikelihood) -> Entry:
         for p in likelihood.free_parameters
         if (name := draft.variable(p)) not in draft.of_interest
     ]
-    groups = {
+    groups: dict[str, Collection[str]] = {
         "default_domain": draft.axes,
         "model_parameters_of_interest": draft.of_interest,
         "model_nuisance_parameters": nuisances,
@@ -127,11 +144,7 @@ def _document(likelihood: BaseLikelihood) -> Entry:
         "hs3_version": HS3_VERSION,
         "packages": [{"name": "pystatmodel", "version": __version__}],
     }
-    joined: dict[str, Any] = {
-        "index_cat": "channelCat",
-        "indices": list(range(len(labels))),
-        "labels": labels,
-    }
+    for_root = _for_root(draft)
     return {
         "metadata": metadata | ({"description": " ".join(draft.notes)} if draft.notes else {}),
         "analyses": [
@@ -161,12 +174,7 @@ def _document(likelihood: BaseLikelihood) -> Entry:
                 "likelihoods": {"likelihood": layout},
                 **draft.ours,
             },
-            # From these ROOT makes one RooSimultaneous, one dataset and a ModelConfig.
-            "ROOT_internal": {
-                "combined_distributions": {"simPdf": joined | {"distributions": distributions}},
-                "combined_datasets": {"obsData": joined},
-                "ModelConfigs": {"model": {"mcName": "ModelConfig", "pdfName": "simPdf"}},
-            },
+            "ROOT_internal": for_root,
         },
         "data": draft.sections["data"],
     }

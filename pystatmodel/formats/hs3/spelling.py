@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -54,6 +55,21 @@ def number_text(value: float) -> str:
     size = "(0.0 / 0.0)" if math.isnan(value) else repr(abs(float(value)))
     size = "(1.0 / 0.0)" if math.isinf(value) else size
     return f"(-{size})" if value < 0 else size
+
+
+def spaced(text: str) -> str:
+    """With room before a short name that also ends the word before it, as in sqrt(t).
+
+    ROOT 6.40.00 overlooks a name within five characters of such a false match.
+    """
+
+    def padded(match: re.Match[str]) -> str:
+        name, start = match[0], match.start()
+        at = text.rfind(name, max(start - 5, 0), start)
+        inside_word = at >= 0 and not re.compile(rf"\b{name}\b").match(text, at)
+        return " " * (5 - (start - at)) * inside_word + name
+
+    return re.sub(r"(?<![\w.])[A-Za-z]\w{0,2}(?![\w(])", padded, text)
 
 
 def _pick(values: list[float], index: Expression, first: int = 0) -> Expression:
