@@ -21,7 +21,7 @@ _ROUNDS = 12
 
 def cross_zero(problem: Problem, minima: Minima, tolerance: float | None) -> None:
     """Replace, in place, the minima that a descent from a mirror image beats."""
-    rows = np.flatnonzero(minima.converged)
+    rows = np.flatnonzero(minima.converged & (minima.fall > 1e-14))  # else it was found before
     for _ in range(_ROUNDS):
         owners, starts = _images(problem, minima, rows)
         if not len(owners):

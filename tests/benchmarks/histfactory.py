@@ -4,6 +4,7 @@
 
 `large` has 1000 bins, 20 samples, 300 systematics and a staterror; a systematic changes a sample's
 norm with probability 0.1, and likewise its shape. In `dense` each changes both, in every sample.
+Ratios are to NextStat on sbottom, and to the faster peer on those two.
 """
 
 import json
@@ -84,11 +85,13 @@ def pyhf_jax(path):
                 float(minuit.minimize(infer.mle.twice_nll, data, model, *settings, **wanted)[1]) / 2
             )
 
+        # With JAX, its search for the limit raises TypeError; it can only scan.
+        scan = [k / 5 for k in range(41)]
         toys = {"calctype": "toybased", "ntoys": TOYS, "track_progress": False}
         return {
             "fit": fit,
             "cls": lambda: float(infer.hypotest(1.0, data, model)),
-            "limit": lambda: float(infer.intervals.upper_limits.upper_limit(data, model)[0]),
+            "limit": lambda: float(infer.intervals.upper_limits.upper_limit(data, model, scan)[0]),
             "toys": lambda: float(infer.hypotest(1.0, data, model, **toys)),
         }
 
@@ -143,13 +146,14 @@ def main(arguments):
             if result and not stopped_short:
                 check_agreement(f"{title}, {name}", own["answer"], result["answer"], tolerance)
         times = [seconds(r["seconds"]) if r else f"over {PATIENCE:g} s" for r in found]
-        ratio = min(r["seconds"] if r else PATIENCE for r in found) / own["seconds"]
+        rivals = found if case in ("large", "dense") else found[:1]
+        ratio = min(r["seconds"] if r else PATIENCE for r in rivals) / own["seconds"]
         answers = ", ".join(f"{r['answer']:.7g}" for r in [own, *found] if r)
         row = [
             title,
             seconds(own["seconds"]),
             *times,
-            f"{'over ' * (not any(found))}{ratio:.1f}",
+            f"{'over ' * (not any(rivals))}{ratio:.1f}",
             target,
         ]
         rows.append([*row, f"{own['megabytes']:.0f} MB", answers])
