@@ -75,7 +75,7 @@ class Kernel:
         self.found, self.size = found, found.modes.size
         #: A root of the covariance.
         self.factor = found.modes.factors[mode]
-        self.tuning = True
+        self.tuning, self.with_leaps = True, False
 
     def step(self, state: State, rng: np.random.Generator) -> Walk[State]:
         raise NotImplementedError
@@ -260,6 +260,8 @@ class _Chains:
         if self.steps * _slowest_time(points) < 2.5:
             return False
         self.leaps = Leaps(self.lead.found, points.reshape(-1, n), self.rng)
+        for kernel in self.kernels:
+            kernel.with_leaps = True
         return True
 
 

@@ -48,13 +48,19 @@ def summary(draws, seconds, watched):
 
 
 def ours(case):
+    """On `tails` the least ESS varies threefold from run to run, so it is the mean of three."""
+    runs = [our_run(case, seed) for seed in range(1, 4 if case == "tails" else 2)]
+    return {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
+
+
+def our_run(case, seed):
     if case == "schools":
         likelihood, priors = schools(school_scores())
     else:
         likelihood, priors = psm.Likelihood(*workload(case.replace("evidence", "peak"), EVENTS)), ()
     start = time.perf_counter()
     sampler = psm.Sampler(likelihood, priors)
-    result = sampler.evidence(rng=1) if case == "evidence" else sampler.run(rng=1)
+    result = sampler.evidence(rng=seed) if case == "evidence" else sampler.run(rng=seed)
     seconds = time.perf_counter() - start
     if case == "evidence":
         return {"seconds": seconds, "value": result.log_z, "error": result.error}
