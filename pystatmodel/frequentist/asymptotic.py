@@ -57,9 +57,12 @@ class Asymptotic:
         """|μ − truth| / σ: the root of the statistic of the Asimov data at `truth`."""
         if not self._has_asimov:
             return self._observed_separation(values, truth)
+        return np.sqrt(self._expected(truth)(values))
+
+    def _expected(self, truth: float) -> Ratio:
         if truth not in self._asimov:
             self._asimov[truth] = self.ratio.asimov(self._generating(truth))
-        return np.sqrt(self._asimov[truth](values))
+        return self._asimov[truth]
 
     def _observed_separation(self, values: Array, truth: float) -> Array:
         """The same from the observed profile, which is exact if that is a parabola."""
@@ -123,9 +126,10 @@ class Asymptotic:
                 "use test(), discovery() or ProfileLikelihood, which are corrected for weights."
             )
 
-    def _observed(self, values: Array, null: float, separation: Array) -> tuple[Array, Array]:
-        """The one-sided statistic, and z."""
-        statistic = self.ratio(values)
+    def _one_sided(
+        self, values: Array, statistic: Array, null: float, separation: Array
+    ) -> tuple[Array, Array]:
+        """The one-sided statistic, and z, from t."""
         statistic = np.where(values > self.ratio.estimate, statistic, 0.0)
         with np.errstate(all="ignore"):
             room = separation * (values - self.poi.lower) / (values - null)
@@ -142,7 +146,7 @@ class Asymptotic:
         self._require_unweighted()
         self.require_regular(null)
         separation = np.where(values > null, self.separation(values, null), 0.0)
-        statistic, z = self._observed(values, null, separation)
+        statistic, z = self._one_sided(values, self.ratio(values), null, separation)
         clsb, clb, cls = _log_cls(z, separation)
         expected = np.exp(log_ndtr(BANDS - separation[:, None]) - log_ndtr(BANDS))
         rows = np.column_stack([values, statistic, *np.exp([cls, clsb, clb])]).tolist()
@@ -167,13 +171,28 @@ class Asymptotic:
         ratio, alpha = self.ratio, 1 - cl
         goals = np.r_[BANDS - ndtri(alpha * ndtr(BANDS)), -ndtri(alpha / 2)]
 
-        def excess(values: Array, rows: Indices) -> Array:
-            found = self.separation(values, null)
+        def excess(values: Array, rows: Indices) -> tuple[Array, Array]:
+            if self._has_asimov:
+                squares, slopes = self._expected(null).with_slopes(values)
+                found = np.sqrt(squares)
+                slopes /= np.maximum(2 * found, 1e-300)
+            else:
+                found, slopes = self.separation(values, null), np.full(len(values), np.nan)
             if rows[-1] == len(BANDS):
-                z = self._observed(values[-1:], null, found[-1:])[1]
+                # Its slope comes from a second point, on the tangents of both profiles.
+                steps = np.array([0, 1e-6 * (values[-1] - null)])
+                t, rise = ratio.with_slopes(values[-1:])
+                known = np.isfinite(slopes[-1] + rise[0])
+                t, separation = (
+                    t + known * np.nan_to_num(rise) * steps,
+                    found[-1] + known * np.nan_to_num(slopes[-1]) * steps,
+                )
+                z = self._one_sided(values[-1] + steps, np.maximum(t, 0), null, separation)[1]
                 # For the median outcome this is the separation; for others it is as straight.
-                found[-1] = -ndtri_exp(_log_cls(z, found[-1:])[2][0] - np.log(2))
-            return found - goals[rows]
+                near = -ndtri_exp(_log_cls(z, separation)[2] - np.log(2))
+                known &= near[0] < np.inf
+                found[-1], slopes[-1] = near[0], (near[1] - near[0]) / steps[1] if known else np.nan
+            return found - goals[rows], slopes
 
         guesses = null + goals * ratio.error
         guesses[-1] += max(ratio.estimate - null, 0)

@@ -98,6 +98,12 @@ class Ratio:
     def __call__(self, values: Any) -> Array:
         return self.of(self.held(values))
 
+    def with_slopes(self, values: Array) -> tuple[Array, Array]:
+        """t and dt/dμ, for one parameter and no weights; the slope is NaN unless t is smooth."""
+        held = self.held(values)
+        smooth = self.likelihood.objective.smoothness == fitting.Smoothness.EXACT
+        return self.of(held), held.gradient[:, self.indices[0]] * (2 if smooth else np.nan)
+
     def scale(self) -> float:
         scale = profile_scales(self.likelihood, self.profile.minimum)[self.indices[0]]
         if not 0 < scale < np.inf:

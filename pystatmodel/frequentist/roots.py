@@ -12,7 +12,7 @@ from ..fitting.objective import Array, Indices
 
 
 def rising_roots(
-    function: Callable[[Array, Indices], Array],
+    function: Callable[[Array, Indices], tuple[Array, Array]],
     start: float,
     at_start: Array,
     guesses: Array,
@@ -21,33 +21,34 @@ def rising_roots(
 ) -> Array:
     """The zeros above `start`, where the functions are `at_start` < 0; inf if beyond `ceiling`.
 
-    `function(x, rows)` gives function `rows[k]` at `x[k]`. This is the secant method, which needs
-    few steps as the functions are nearly straight, guarded by a bracket that it finds for itself.
+    `function(x, rows)` gives function `rows[k]` at `x[k]`, and its slope or else NaN. This is
+    Halley's method, or without slopes the secant's, guarded by a bracket that it finds for itself.
     """
     count = len(guesses)
     low, high = np.full(count, float(start)), np.full(count, np.inf)
     last, at_last = low.copy(), np.array(at_start, dtype=np.float64)
     x, rows = np.minimum(guesses, ceiling), np.arange(count)
-    for step in range(200):
+    for turn in range(200):
         now = x[rows]
-        found = function(now, rows)
+        (found, slope), reach, stride = function(now, rows), now - start, now - last[rows]
         below = found < 0
         low[rows[below]], high[rows[~below]] = now[below], now[~below]
         with np.errstate(all="ignore"):
-            secant = now - found * (now - last[rows]) / (found - at_last[rows])
-        trusted = (
-            (secant >= low[rows]) & (secant <= high[rows]) & np.isfinite(found + at_last[rows])
-        )
-        trusted &= step < 12 or step % 2 == 0
-        further = start + (now - start) * 10
-        halfway = np.where(low[rows] > start, (low + high)[rows] / 2, start + (now - start) / 10)
-        guess = np.where(trusted, secant, np.where(high[rows] < np.inf, halfway, further))
+            secant, sloped = (found - at_last[rows]) / stride, slope > 0
+            bend = np.clip(1 - (slope - secant) / stride * found / slope**2, 0.5, 2)
+            step = -found / np.where(sloped, slope * bend, secant)
+        trusted = (now + step >= low[rows]) & (now + step <= high[rows]) & np.isfinite(secant)
+        trusted &= turn < 12 or turn % 2 == 0
+        further = start + 10 * reach
+        halfway = np.where(low[rows] > start, (low + high)[rows] / 2, start + reach / 10)
+        guess = np.where(trusted, now + step, np.where(high[rows] < np.inf, halfway, further))
         x[rows] = np.minimum(guess, np.minimum(further, ceiling))
-        # The secant's error is about the product of its last two steps, relative to the whole.
-        lever = np.where(trusted, np.clip(abs(now - last[rows]) / (now - start), 1e-3, 1), 1)
-        settled = abs(guess - now) * lever <= tolerance * (now - start)
+        # Relative to the whole, the error is about the product of the steps that went into it.
+        move = abs(guess - now) / reach
+        gain = np.clip(abs(stride) / reach, 1e-2, 1) * np.where(sloped, np.maximum(move, 1e-3), 1)
+        settled = move * np.where(trusted, gain, 1) <= tolerance
         last[rows], at_last[rows] = now, found
-        beyond = below & ((now >= ceiling) | (now - start > 1e15 * (guesses[rows] - start)))
+        beyond = below & ((now >= ceiling) | (reach > 1e15 * (guesses[rows] - start)))
         x[rows[beyond]] = np.inf
         rows = rows[~(beyond | settled)]
         if not rows.size:

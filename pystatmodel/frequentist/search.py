@@ -134,6 +134,9 @@ class GlobalTest(TestResult):
         """The global p-value over the local one."""
         return self.p_value / self.local_p_value if self.local_p_value else math.inf
 
+    def _dof(self) -> None:
+        return None
+
     def _lines(self) -> list[str]:
         local = f"Local p = {self.local_p_value:.3g} ({self.local_significance:.4g} σ)"
         local += f" at {self.best:.6g}"

@@ -220,7 +220,8 @@ class ByToys:
             points += self._points(_apart(trials[::-1], null), null, self.count, turn)
         limits = np.where(beyond, np.inf, [c.value for c in found])
         order = np.r_[np.argsort(limits[:-1]), len(BANDS)]
-        shown = sorted(points, key=lambda point: point.result.value)
+        kept = [point for point in points if point.result.toys == 2 * self.count] or points
+        shown = sorted(kept, key=lambda point: point.result.value)
         return UpperLimit.of(
             self.poi,
             cl,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .pdf import PDF, Resolved
 
 _MOST_INTEGERS = 2_000_000
+_gauss_rule = functools.cache(leggauss)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Axis:
         """Points x and weights dx."""
         if self.discrete:
             return self.left, np.ones(len(self.left))
-        points, weights = leggauss(order)
+        points, weights = _gauss_rule(order)
         half = (self.right - self.left)[:, None] / 2
         u = (self.left[:, None] + half * (1 + points)).ravel()
         return self.coordinate.to_x(u), (half * weights).ravel() * self.coordinate.slope(u)

@@ -69,12 +69,12 @@ def toy_study():
     space = ROOT.RooWorkspace()
     space.factory(PEAK.format("200,0,5000", "5.28,5.2,5.4", "0.03,0.005,0.1", 800))
     options = {"PrintLevel": -1, "PrintEvalErrors": -1}
-    study = ROOT.RooMCStudy(
-        space["model"], {space["x"]}, Extended=True, Silence=True, FitOptions=options
-    )
-    study.generateAndFit(2)
-    start = time.perf_counter()
-    study.generateAndFit(1000)
+    for toys in (2, 1000):  # the first is to warm up
+        study = ROOT.RooMCStudy(
+            space["model"], {space["x"]}, Extended=True, Silence=True, FitOptions=options
+        )
+        start = time.perf_counter()
+        study.generateAndFit(toys)
     seconds = time.perf_counter() - start
     return {"seconds": seconds, "spread": float(np.std(study.fitParDataSet().to_numpy()["ns"]))}
 
