@@ -58,7 +58,8 @@ class Expression:
     """A formula in parameters and observables, usable wherever a number is.
 
     Arithmetic, comparisons, `&`, `|`, `~`, NumPy ufuncs, `numpy.where` and the common
-    `scipy.special` functions all build expressions. `==` is identity.
+    `scipy.special` functions all build expressions. `==` is identity; between something that
+    depends on an observable and a number, it is also the comparison in each event.
 
     >>> import numpy as np, pystatmodel as psm
     >>> np.sqrt(2 * psm.Parameter("a", 1.0))
@@ -87,6 +88,19 @@ class Expression:
     __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
     __lt__, __gt__ = _binary("less"), _binary("less", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared("equal", other) if self.varying else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared("not_equal", other) if self.varying else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def _compared(self, function: str, other: object) -> Any:
+        if isinstance(other, Expression) or not isinstance(other, numbers.Real | np.bool_):
+            return NotImplemented
+        return _Comparison(FUNCTIONS[function](self, other), truth=function == "not_equal")
 
     def __matmul__(self, other: Any) -> Expression:
         return FUNCTIONS["matmul"](self, other)
@@ -151,6 +165,20 @@ class Expression:
 
     def __repr__(self) -> str:
         return _text(self, 8, 0)
+
+
+class _Comparison(Expression):
+    """`column == number`: identity to Python's `if` and `in`, and event by event in a formula."""
+
+    __slots__ = ("truth",)
+
+    def __init__(self, comparison: Expression, *, truth: bool) -> None:
+        for field in ("args", "depth", "level", "op", "payload", "varying"):
+            setattr(self, field, getattr(comparison, field))
+        self.truth = truth
+
+    def __bool__(self) -> bool:
+        return self.truth
 
 
 class Symbol(Expression):

@@ -120,6 +120,9 @@ class Category(Observable):
             f"{state!r} is not a state of category '{self.name}', which has {list(self.states)}."
         )
 
+    def _compared(self, function: str, other: object) -> Any:
+        return super()._compared(function, self.code(other) if isinstance(other, str) else other)
+
     def select(self, choices: Mapping[Any, Operand]) -> Expression:
         """The expression that takes, in each event, the choice for that event's state."""
         by_code = {self.code(state): lift(choice) for state, choice in choices.items()}
@@ -245,6 +248,8 @@ def given_values(values: Values, parameters: Iterable[Parameter]) -> dict[Parame
     """The entries of `values`, by parameter."""
     if values is None:
         return {}
+    if isinstance(getattr(values, "values", None), FittedValues):  # the fit itself
+        return given_values(values.values, parameters)  # type: ignore[arg-type]
     if not isinstance(values, Mapping):
         raise TypeError(f"Values are a mapping from parameter or name to number, not {values!r}.")
     named = {p.name: p for p in parameters}
