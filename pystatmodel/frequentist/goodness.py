@@ -74,7 +74,7 @@ class GoodnessOfFit(TestResult):
         return self.dof if self.dof and self.dof > 0 else None
 
     def _lines(self) -> list[str]:
-        return super()._lines() + [f"{self.dof} degree(s) of freedom"] * (self.dof is not None)
+        return super()._lines() + [f"Degrees of freedom: {self.dof}"] * (self.dof is not None)
 
     def _report(self) -> Report:
         if not math.isnan(self.p_value):
@@ -97,7 +97,7 @@ def goodness_of_fit(
     include the auxiliary measurements and are compared with χ², unless `toys` is given or too many
     bins expect next to nothing. For events, "anderson-darling" (the default), "ks",
     "cramer-von-mises", "moran" and "greenwood" test their cumulative probabilities against toys,
-    1000 by default, each of which is fitted again.
+    1000 by default, each of which is fitted again. Single passes and fails count as events.
 
     >>> import numpy as np, pystatmodel as psm
     >>> x, n = psm.Observable("x", 0, 3), psm.Parameter("n", 30, bounds=(0, None))
@@ -121,7 +121,8 @@ def goodness_of_fit(
     count = None if toys is None else whole_number(toys, "toys")
     chosen = likelihood.choosing(fit.minimum.choice)
     misfit = _discrepancy(chosen, point)
-    test = test or ("anderson-darling" if misfit is None else "saturated")
+    as_events = misfit is None or misfit.single_trials > misfit.measurements / 2
+    test = test or ("anderson-darling" if as_events else "saturated")
     title, dof = f"Goodness of fit ({test})", None
     if test in _OF_COUNTS:
         if misfit is None:

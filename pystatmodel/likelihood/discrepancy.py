@@ -22,13 +22,15 @@ class Discrepancy(NamedTuple):
     measurements: int
     #: How many of them are counts that expect too little to add a degree of freedom's worth.
     sparse: int = 0
+    #: How many of them are one pass or fail, whose deviance follows from the fitted values alone.
+    single_trials: int = 0
 
     @classmethod
     def of_counts(cls, observed: ArrayLike, expected: ArrayLike) -> Discrepancy:
         """For Poisson counts. A bin that expects nothing and holds nothing measures nothing.
 
         >>> Discrepancy.of_counts([0, 4, 0], [2.0, 4.0, 0.0])
-        Discrepancy(saturated=4.0, pearson=2.0, measurements=2, sparse=0)
+        Discrepancy(saturated=4.0, pearson=2.0, measurements=2, sparse=0, single_trials=0)
         """
         counts, means = np.broadcast_arrays(observed, expected)
         used = (counts > 0) | (means > 0)

@@ -96,7 +96,8 @@ def measurement_discrepancy(
             both = Discrepancy.of_counts(
                 [observed, trials - observed], trials * [chance, 1 - chance]
             )
-            return both._replace(measurements=int(np.count_nonzero(trials)))
+            rows, single = np.count_nonzero(trials), np.count_nonzero(trials == 1)
+            return both._replace(measurements=int(rows), single_trials=int(single))
         if isinstance(model, Gaussian):
             known = all(p.fixed for p in parameters_of(arguments["sigma"]))
             if known or any_shape:
