@@ -60,6 +60,8 @@ def plot_statistic(
     ax.axvline(min(observed, edges[-1]), color=style.ink(), lw=1.8, label="Observed")
     ax.set_yscale("log")
     fewest = 0.3 / max(map(len, arrays.values())) if arrays else None
+    if dof and not arrays:  # the left tail of a χ² falls for tens of decades
+        fewest = max(1e-16, min(1e-4, 0.03 * scipy.special.chdtrc(dof, max(observed, 0))))
     ax.set(xlim=(edges[0] - 0.02 * (edges[-1] - edges[0]), edges[-1]), ylim=(fewest, 2))
     style.label_axes(ax, xlabel, "Probability per bin")
     style.legend(ax)

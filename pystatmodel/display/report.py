@@ -143,7 +143,7 @@ def _exponent(number: float) -> int:
 def _html_row(cells: Sequence[str], tag: str) -> str:
     sides = ["left"] + ["right"] * (len(cells) - 1)
     html = (
-        f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+        f'<{tag} style="text-align:{side};padding:.2em .6em">{escape(cell)}</{tag}>'
         for cell, side in zip(cells, sides, strict=True)
     )
     return f"<tr>{''.join(html)}</tr>"

@@ -208,18 +208,25 @@ class BaseLikelihood(Parametrised):
 
     # Fitting.
 
-    def fit(self, *, start: Values | Sequence[Values] = None, minos: bool = False) -> FitResult:
+    def fit(self, *, start: Values | Sequence[Values] = None, minos: Any = False) -> FitResult:
         """Maximise the likelihood. A failure gives `valid=False`, and a warning with the cause.
 
         `start` is a mapping of starting values, or a list of them, of which the best fit is kept;
-        fixed parameters stay where they are. `minos=True` adds every parameter's profile interval.
+        fixed parameters stay where they are. `minos=True` adds every parameter's profile interval,
+        and a list of parameters adds theirs.
         """
+        if isinstance(minos, Parameter | str):
+            minos = [minos]
+        if isinstance(minos, Iterable):
+            profiled = sorted({self.index(p) for p in minos})
+        else:
+            profiled = list(range(len(self.free_parameters))) if minos else []
         if start is None:
             minimum = fitting.fit(self.objective, self.objective.start)
             self.remember("minimum", lambda: minimum)
         else:
             minimum = fitting.fit(self.objective, self._starts(start))
-        result = FitResult.of(self, minimum, minos=minos)
+        result = FitResult.of(self, minimum, minos=profiled)
         if not result.valid:
             warnings.warn(f"The fit failed: {result.status}", FitWarning, stacklevel=2)
         return result
@@ -232,7 +239,7 @@ class BaseLikelihood(Parametrised):
         )
 
     def _starts(self, start: Any) -> Array:
-        starts = [start] if isinstance(start, Mapping) else list(start)
+        starts = [start] if isinstance(start, Mapping | FitResult) else list(start)
         rows = [given_values(one, self.parameters) for one in starts]
         return np.array(
             [[p.checked(row.get(p, p.value)) for p in self.free_parameters] for row in rows]

@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar
 
 from ..model.variables import FittedValues, UnknownName, suggestion
 
 Item = TypeVar("Item")
 
 
-class ByName(Mapping[Any, Item]):
-    """A read-only mapping from name, which a parameter can index too."""
+class ByName(dict[Any, Item]):
+    """A read-only mapping from name, which a parameter can index too.
 
-    def __init__(self, items: Iterable[tuple[str, Item]] | Mapping[str, Item]) -> None:
-        self._items = dict(items)
+    It is a dict because pandas makes a column of any other mapping's keys, not of its values.
+    """
 
-    def __getitem__(self, key: Any) -> Item:
+    def __missing__(self, key: Any) -> Item:
         name = getattr(key, "name", key)
-        if name not in self._items:
-            raise UnknownName(f"There is no entry for {name!r}. {suggestion(name, self._items)}")
-        return self._items[name]
+        if name not in self:
+            raise UnknownName(f"There is no entry for {name!r}. {self._advice(name)}")
+        return self[name]
+
+    def _advice(self, name: Any) -> str:
+        return suggestion(name, self)
 
     def __contains__(self, key: object) -> bool:
-        return getattr(key, "name", key) in self._items
+        return super().__contains__(getattr(key, "name", key))
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
+    def get(self, key: Any, default: Any = None) -> Any:
+        return super().get(getattr(key, "name", key), default)
 
-    def __len__(self) -> int:
-        return len(self._items)
+    def __or__(self, other: Mapping[Any, Any]) -> dict[Any, Any]:
+        return dict(self) | {getattr(key, "name", key): item for key, item in other.items()}
 
-    def __or__(self, other: Mapping[Any, Item]) -> dict[Any, Item]:
-        return self._items | {getattr(key, "name", key): item for key, item in other.items()}
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("A result cannot be changed. `values | {name: value}` is a changed copy.")
 
-    def __repr__(self) -> str:
-        return repr(self._items)
+    __setitem__ = __delitem__ = clear = pop = popitem = setdefault = update = _refuse
+    __ior__ = __or__  # type: ignore[assignment]
+
+    def __reduce__(self) -> Any:
+        return type(self), (dict(self),)
 
 
 class AllValues(ByName[float], FittedValues):

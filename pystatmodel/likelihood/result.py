@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ from ..display import Report, Result, Table, axis_label, format_measurement, plo
 from ..expression import arrays, ordered, substitute
 from ..fitting import Interval, Minimum
 from ..fitting.objective import Array
-from ..model.variables import Parameter, find, parameters_of
+from ..model.variables import Observable, Parameter, find, parameters_of
 from .by_name import AllValues, ByName, Names
 from .choices import Choices, combinations, envelopes_in
 from .weights import corrected_covariance, profile_scales
@@ -60,6 +60,11 @@ def raising_fit_error(likelihood: BaseLikelihood) -> Iterator[None]:
         raise FitError(f"{str(error)[0].upper()}{str(error)[1:]}{cause}", fit) from None
 
 
+class _Minos(ByName[Interval]):
+    def _advice(self, name: Any) -> str:
+        return "Ask for it with fit(minos=True); a fixed parameter or a failed fit has none."
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class FitResult(Result):
     """The best values with their errors. Index its mappings by parameter or by name.
@@ -70,7 +75,7 @@ class FitResult(Result):
     likelihood: BaseLikelihood
     minimum: Minimum
     #: Each free parameter's one-sigma profile interval, if the fit was asked for them.
-    minos: ByName[Interval] = dataclasses.field(default_factory=lambda: ByName({}))
+    minos: ByName[Interval] = dataclasses.field(default_factory=_Minos)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "likelihood", self.likelihood.choosing(self.minimum.choice))
@@ -82,21 +87,21 @@ class FitResult(Result):
         return Choices(envelopes_in(terms), combinations(terms)[self.minimum.choice])
 
     @classmethod
-    def of(cls, likelihood: BaseLikelihood, minimum: Minimum, *, minos: bool) -> FitResult:
+    def of(cls, likelihood: BaseLikelihood, minimum: Minimum, *, minos: list[int]) -> FitResult:
+        """The result, with the profile intervals of the parameters at the positions `minos`."""
         if not (minos and minimum.converged):
             return cls(likelihood, minimum)
-        objective, everything = likelihood.objective, range(len(minimum.point))
-        scales = profile_scales(likelihood, minimum)
+        objective, scales = likelihood.objective, profile_scales(likelihood, minimum)
         intervals: list[Interval] = []
         with raising_fit_error(likelihood):
-            for indices in [[k] for k in everything] if likelihood.weighted else [list(everything)]:
-                scale = scales[indices[0]] if indices else 1.0
+            for indices in [[k] for k in minos] if likelihood.weighted else [minos]:
+                scale = scales[indices[0]]
                 if np.isfinite(scale):
                     profile = fitting.Profile(objective, minimum, indices)
                     intervals += profile.minos(1 / scale)
                     minimum = profile.minimum
         found = ((str(i.name), dataclasses.replace(i, cl=ONE_SIGMA)) for i in intervals)
-        return cls(likelihood, minimum, ByName(found))
+        return cls(likelihood, minimum, _Minos(found))
 
     @property
     def free_parameters(self) -> tuple[Parameter, ...]:
@@ -175,7 +180,8 @@ class FitResult(Result):
     def propagate(self, expression: Any) -> tuple[Any, Any]:
         """The value of an expression of the parameters, and its error √(gᵀ C g).
 
-        A list of expressions, or arithmetic on an array, gives two arrays.
+        A list of expressions, or arithmetic on an array, gives two arrays. A function of the
+        values, such as `lambda v: v[n] * pdf.integral(window, v)`, is differentiated numerically.
 
         >>> import pystatmodel as psm
         >>> n, rate = psm.Observable("n"), psm.Parameter("rate", 50, bounds=(0, None))
@@ -183,9 +189,36 @@ class FitResult(Result):
         >>> [round(v, 6) for v in fit.propagate(rate**0.5)]
         [10.0, 0.5]
         """
+        differentiate = self._differences if callable(expression) else self._slopes
+        value, g, used = differentiate(expression)
+        covariance = self.covariance[np.ix_(used, used)]
+        # A parameter that has no error matters only where the expression changes with it.
+        variance = np.einsum("i...,ij,j...->...", g, np.nan_to_num(covariance), g)
+        unknown = np.any(g[np.isnan(np.diag(covariance))] != 0, axis=0)
+        error = np.where(unknown, np.nan, np.sqrt(np.maximum(variance, 0)))
+        return (value, error) if value.ndim else (float(value), float(error))
+
+    def _differences(self, function: Callable[[Any], Any]) -> tuple[Array, Array, list[int]]:
+        def at(changes: dict[str, float]) -> Array:
+            return np.asarray(function(AllValues(self.values | changes)), dtype=float)
+
+        value, used = at({}), list(range(len(self.free_parameters)))
+        slopes = np.zeros((len(used), *value.shape))
+        for k, p in enumerate(self.free_parameters):
+            best, error = self.values[p], self.errors[p]
+            step = 1e-3 * (error if 0 < error < math.inf else max(abs(best), 1.0))
+            low, high = max(best - step, p.lower), min(best + step, p.upper)
+            slopes[k] = (at({p.name: high}) - at({p.name: low})) / (high - low)
+        return value, slopes, used
+
+    def _slopes(self, expression: Any) -> tuple[Array, Array, list[int]]:
+        """The value, its derivatives, and the positions of the parameters that they are in."""
         root = arrays.as_array(expression)
         if root.varying:
-            raise ValueError(f"propagate takes an expression of parameters only, not {root!r}.")
+            raise ValueError(
+                f"propagate takes an expression of parameters only, not {root!r}. Write it with "
+                "a number, or an array of them, in place of each observable."
+            )
         # Blinding offsets count as zero; a parameter fixed since then is found by its name.
         changes: dict[Any, Any] = {n: 0 for n in ordered([root]) if n.op == "hidden"}
         changes |= {
@@ -199,13 +232,7 @@ class FitResult(Result):
         known |= self.likelihood.values_at(self.minimum.point)
         slopes = [arrays.slope(root, self.free_parameters[k]) for k in used]
         found = np.array(arrays.ArrayFunction([root, *slopes], arrays.shape(root))(known))[:, 0]
-        value, g = found[0], found[1:]
-        covariance = self.covariance[np.ix_(used, used)]
-        # A parameter that has no error matters only where the expression changes with it.
-        variance = np.einsum("i...,ij,j...->...", g, np.nan_to_num(covariance), g)
-        unknown = np.any(g[np.isnan(np.diag(covariance))] != 0, axis=0)
-        error = np.where(unknown, np.nan, np.sqrt(np.maximum(variance, 0)))
-        return (value, error) if value.ndim else (float(value), float(error))
+        return found[0], found[1:], used
 
     def sweights(self, channel: Any = None) -> SWeights:
         """Weights that unfold each component of a mixture, by its label or position.
@@ -271,6 +298,8 @@ class FitResult(Result):
         """
         from .plotting import plot_likelihood
 
+        if isinstance(ax, Observable | str):
+            raise TypeError("plot takes Matplotlib axes first. Write observable=… or channel=….")
         return plot_likelihood(self, ax, channel, options)
 
     def plot_correlation(self, ax: Axes | None = None) -> Axes:

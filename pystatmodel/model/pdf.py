@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -469,6 +469,14 @@ class PDF(Parametrised):
         from .plotting import plot_pdf
 
         return plot_pdf(self, ax, values, **options)
+
+    def _no_arithmetic(self, other: Any) -> NoReturn:
+        raise TypeError(
+            "PDFs take no arithmetic. Use Mixture([f, g], yields=[m, n]) for a sum, "
+            "Product([f, g]) for a product, and f.extended(n) for a yield."
+        )
+
+    __add__ = __radd__ = __mul__ = __rmul__ = _no_arithmetic
 
     def __repr__(self) -> str:
         shown = [*map(describe, [self._first] if "_first" in vars(self) else self.variables)]
