@@ -52,7 +52,7 @@ def plot_stack(
     style.legend(ax)
     if crowded:
         entries = sorted(zip(handles, labels, strict=True), key=lambda entry: entry[1] != "Data")
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns}
+        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns}
         ax.legend(*zip(*entries, strict=True), frameon=False, **place)
 
     if sections:

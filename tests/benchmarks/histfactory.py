@@ -68,6 +68,7 @@ def nextstat(path):
 
 
 def pyhf_jax(path):
+    import numpy as np
     import pyhf
 
     pyhf.set_backend("jax")
@@ -86,7 +87,7 @@ def pyhf_jax(path):
             )
 
         # With JAX, its search for the limit raises TypeError; it can only scan.
-        scan = [k / 5 for k in range(41)]
+        scan = np.linspace(0, 8, 41)
         toys = {"calctype": "toybased", "ntoys": TOYS, "track_progress": False}
         return {
             "fit": fit,

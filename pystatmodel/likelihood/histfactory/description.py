@@ -286,7 +286,7 @@ class Channel(_Part):
     name: str
     observed: Array
     samples: tuple[Sample, ...]
-    edges: Array = field(default=None, kw_only=True)  # type: ignore[arg-type,unused-ignore]
+    edges: Array = field(default=None, kw_only=True)  # type: ignore[arg-type]
     label: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -308,7 +308,7 @@ class Channel(_Part):
                 raise ValueError(
                     f"Sample '{sample.name}' has {len(sample.counts)} bins, but {owner} has {bins}."
                 )
-            for edges in sample.binnings:  # type: ignore[attr-defined]
+            for edges in sample.binnings:
                 binnings = binnings or [edges]
                 slack = 1e-6 * np.diff(edges).min()
                 if edges.shape != binnings[0].shape or abs(edges - binnings[0]).max() > slack:
