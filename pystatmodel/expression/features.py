@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from .derivatives import derivative
 from .graph import BINDERS, ZERO, Expression, Symbol, ordered, substitute
@@ -119,6 +119,21 @@ def flanks(root: Expression, variable: Expression) -> list[Expression]:
     nodes = ordered([root], lambda n: () if n.op in _INERT else n.args)
     falling = (n.args[0] + 4 for n in nodes if n.op == "exp" and variable in n.varying)
     return _roots(falling, root, variable)
+
+
+def unsolved_crossings(root: Expression, variable: Expression) -> list[Expression]:
+    """Functions at whose zeros `root` may peak, but which cannot be solved for `variable`."""
+
+    def below(n: Expression) -> Sequence[Expression]:
+        return n.args if variable in n.varying and n.op not in (*_INERT, *BINDERS) else ()
+
+    def factors(n: Expression) -> Sequence[Expression]:
+        return n.args if n.op in ("multiply", "negative", "divide", "square", "absolute") else ()
+
+    peaks = [n for n in ordered([root], below) if n.op in ("exp", "reciprocal")]
+    squares = [n for n in ordered(peaks, below) if n.op in ("square", "absolute")]
+    signed = (n for n in ordered(squares, factors) if n.op in ("add", "subtract", "sin", "cos"))
+    return [n for n in signed if variable in n.varying and not solve(n, variable)][:8]
 
 
 def switches(root: Expression) -> list[tuple[Expression, Expression]]:

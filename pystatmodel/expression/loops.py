@@ -19,7 +19,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from .features import EDGE, flanks, landmarks, moving_edges, steps
+from .features import EDGE, flanks, landmarks, moving_edges, steps, unsolved_crossings
 from .graph import ZERO, Expression, Operand, Symbol, array, lift, node, substitute
 from .operations import (
     add_up,
@@ -49,6 +49,7 @@ FAILURE_FACTOR = 1e4
 NUDGE_WIDTH, NUDGE_POSITION = 1e-14, 1e-15
 #: Panels narrower than this, relative to their position, are not halved.
 FINEST = 1e-12
+_LURE = 1e-4
 # An infinite range is mapped by x = centre + UNIT · sinh(v), which treats every scale alike.
 UNIT, REACH = 1e-25, 288.0
 #: A tamed integrand is flattened below exp(−DEEP), and cut off far above its values at the breaks.
@@ -255,7 +256,9 @@ def _quadrature(
     body: Expression, t: Symbol, lower: Expression, upper: Expression, breaks: Sequence[Expression]
 ) -> Expression:
     variable, bound = _bind(body, t, lower, upper, *breaks)
-    mesh = node("mesh", (variable, bound, lower, upper, *breaks), "integral")
+    # A small step at each zero that could not be solved for leads the bisection to it.
+    lures = add_up(join(zero < 0, _LURE, 0) for zero in unsolved_crossings(bound, variable))
+    mesh = node("mesh", (variable, bound * (1 + lures), lower, upper, *breaks), "integral")
     return node("sum", (variable, bound, mesh))
 
 

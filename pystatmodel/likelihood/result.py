@@ -162,12 +162,12 @@ class FitResult(Result):
         # A fit that stops against a forbidden region is just outside it, on the way down.
         point, slope = self.minimum.point, np.nan_to_num(self.minimum.gradient)
         scale = np.maximum(abs(point), 1e-3)
-        step = -scale * (slope * scale) / (np.linalg.norm(slope * scale) or 1.0)
+        step = -scale * (slope * scale) / (math.hypot(*(slope * scale)) or 1.0)
         objective = self.likelihood.objective
         for length in (0, 1e-6, 1e-4, 1e-2):
             near = np.clip(point + length * np.nan_to_num(step), objective.lower, objective.upper)
             if cause := self.likelihood.diagnose(self.likelihood.values_at(near)):
-                return f"{self.minimum.status} {cause}"
+                return f"{self.minimum.status}. {cause}"
         return self.minimum.status
 
     @property

@@ -146,5 +146,6 @@ def why_undefined(pdf: PDF, values: Resolved, columns: Columns) -> str:
         given = {}
     return negative_message(pdf, values, given) or (
         f"{pdf!r} is undefined{_describe_values(pdf, values)}: its formula is NaN, or its integral "
-        "over the range is zero or infinite. Check the formula, the values and the range."
+        "over the range is zero or infinite, or is too wiggly or noisy for the quadrature. Check "
+        "the formula, the values and the range."
     )

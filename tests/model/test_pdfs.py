@@ -61,6 +61,14 @@ def test_a_narrow_feature_that_vanishes_at_its_landmark():
     assert model.pdf(5000) == pytest.approx(0.5e-4, rel=1e-8)
 
 
+def test_narrow_peaks_at_places_that_cannot_be_solved_for():
+    wide, root = psm.Observable("wide", 0, 1000), np.sqrt(2 * np.pi)
+    hidden = np.exp(-0.5 * ((wide + np.sqrt(wide) - 420) / 0.01025) ** 2) / (0.01 * root)
+    assert psm.Formula(wide, 1e-3 + hidden).pdf(500) == pytest.approx(0.5e-3, rel=1e-8)
+    comb = np.exp(-0.5 * (np.sin(wide / 100 - 1) / 1e-4) ** 2) / (0.03 * root)
+    assert psm.Formula(wide, 1e-3 + comb).pdf(200) == pytest.approx(0.5e-3, rel=1e-8)
+
+
 def test_distribution_function_far_from_the_peak():
     model = psm.Formula(LINE, np.exp(-0.5 * (LINE - 3) ** 2))
     assert model.cdf([-1e30, -5, 3, 1e15, 1e30]) == pytest.approx(
