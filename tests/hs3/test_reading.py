@@ -225,6 +225,7 @@ def changed(file, keys, value):
         ("distributions/1/sigma", REMOVE, "/distributions/1: the key 'sigma' is missing"),
         ("distributions/1/sigma", -1, "/distributions/1: 'sigma' of Gaussian must be positive"),
         ("distributions/1/sigma", "width", "/distributions/1/sigma: there is no variable"),
+        ("distributions/1/sigma", None, "/distributions/1/sigma: expected a number, found null"),
         ("distributions/1/shift", 1, "/distributions/1/shift: unknown key"),
         ("distributions/2/x", "a", "/distributions/2/x: expected an axis of the data"),
         ("distributions/2/name", "peak", "/distributions/2/name: 'peak' is already used"),
@@ -245,6 +246,12 @@ def test_a_fault_is_given_its_path(path, value, message):
     keys = [int(key) if key.isdigit() else key for key in path.split("/")]
     with pytest.raises(ValueError, match=f"at {message}"):
         psm.load_hs3(changed(document(mixture, PEAK, FLAT), keys, value))
+
+
+def test_a_misspelt_domain_does_not_drop_bounds():
+    file = json.loads((FILES / "version_1.json").read_text())
+    with pytest.raises(ValueError, match="at /domains/0/axes/0/name"):
+        psm.load_hs3(changed(file, ["domains", 0, "axes", 0, "name"], "misspelt"))
 
 
 def test_a_pyhf_workspace_is_recognised():

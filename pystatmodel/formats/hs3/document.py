@@ -125,6 +125,9 @@ class Document:
                 )
             for entry in chosen or among.values():
                 found.update(listing(entry.get(listed, [])))
+        # Our files give every variable a value, so this is a slip that would lose someone's bounds.
+        for axis in self.ranges.values() if self.ours.value else ():
+            look_up(axis["name"], self.settings, "value in parameter_points for")
 
     def annotation(self, section: str, name: str) -> Node:
         return self.ours.get(section, {}).get(name, {})

@@ -159,7 +159,13 @@ def read_fields(document: Document, entry: Node, skipped: str | None = None) -> 
     shape = BY_TYPE[entry["type"].value]
     keys = (*shape.keys, *shape.others)
     entry.mapping(("name", "type", "dict", "tags", *keys))
-    return {key: document.argument(entry[key]) for key in keys if key in entry and key != skipped}
+
+    def field(node: Node) -> Any:
+        if isinstance(node.value, list):
+            return list(map(field, node.elements()))
+        return node.flag() if node.key == "integer" else document.value(node)
+
+    return {key: field(entry[key]) for key in keys if key in entry and key != skipped}
 
 
 def _varies(item: Any) -> bool:
