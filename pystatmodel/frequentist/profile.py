@@ -217,5 +217,12 @@ class ProfileLikelihood:
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the scan of one parameter, or the 68% and 95% contours of two."""
         if len(self.parameters) == 1:
-            return self.scan().plot(ax, interval=tuple(self.interval()))
+            scan = self.scan()
+            # A parabola's second differences are 0.05; corners get more points.
+            corners = np.flatnonzero(abs(np.diff(np.minimum(scan.statistic, 20), 2)) > 0.5)
+            if len(corners):
+                steps = np.union1d(corners, corners + 1)[:, None] + [0.25, 0.5, 0.75]
+                extra = np.interp(steps, np.arange(len(scan.points)), scan.points)
+                scan = self.scan(np.union1d(scan.points, extra))
+            return scan.plot(ax, interval=tuple(self.interval()))
         return self.contour(0.95).plot(self.contour().plot(ax))

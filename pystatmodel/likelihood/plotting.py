@@ -39,6 +39,8 @@ _MOST_PANELS = 25
 #: The step of a band's differences, in errors.
 _STEP = 1e-3
 
+_MOST_BINS = 100
+
 
 def pictured(likelihood: BaseLikelihood) -> list[Term]:
     return [term for term in likelihood.terms if term.has_picture]
@@ -199,6 +201,16 @@ def _plot_distribution(
     bins = 50 if bins is None and term.origin else bins
     points, weights = columns[x][shown], weights[shown]
     grid = choose_bins(x, is_discrete(model, x), region, points, weights, bins)
+    parts = projection.components(model, x, components)
+    if not is_discrete(model, x):
+        along, total, lines = curves(view, values, parts, grid.edges[0], grid.edges[-1])
+        # In bins much wider than a peak, the curve towers over the points that it fits.
+        while bins is None and 2 * len(grid.lower) <= _MOST_BINS:
+            heights = view.bins(values, grid.lower, grid.upper, None) / np.diff(grid.edges)
+            if not np.any(total > 1.5 * heights.max()):
+                break
+            halved = np.union1d(grid.edges, (grid.edges[1:] + grid.edges[:-1]) / 2)
+            grid = choose_bins(x, False, region, points, weights, halved)
     if isinstance(x, Category):
         points = np.argmax(points[:, None] == grid.lower, axis=1) + 0.5
     probes = grid.lower if is_discrete(model, x) else (grid.lower + grid.upper) / 2
@@ -224,7 +236,7 @@ def _plot_distribution(
         events, own = seen_at(at)
         return np.where(np.isnan(total), np.nan, events * own.density(at, along))
 
-    parts, expected = projection.components(model, x, components), in_bins(values)
+    expected = in_bins(values)
     if term.origin:  # Asimov rows are quadrature points, which say nothing of these bins
         truth = {p: term.truth.get(p.name, values[p]) for p in term.parameters}
         counts = variances = in_bins(truth)
@@ -232,7 +244,6 @@ def _plot_distribution(
         options["components"] = {name: in_bins(values, part) for name, part in parts.items()}
         options["band"] = error_band(fit, in_bins, term.parameters, band)
     else:
-        along, total, lines = curves(view, values, parts, grid.edges[0], grid.edges[-1])
         scale = seen_at(values)[0]
         options |= {"x": along, "total": scale * total}
         options["components"] = {name: scale * line for name, line in lines.items()}
@@ -311,7 +322,7 @@ def choose_bins(
 
 def _bin_count(weights: Array) -> int:
     effective = abs(weights).sum() ** 2 / (weights @ weights or 1)
-    return int(np.clip(3.5 * effective ** (1 / 3), 8, 100))
+    return int(np.clip(3.5 * effective ** (1 / 3), 8, _MOST_BINS))
 
 
 def _round_width(width: float) -> float:

@@ -107,3 +107,25 @@ def test_chi_squared_is_not_drawn_down_its_left_tail():
     counts = np.random.default_rng(1).poisson(50, 100)
     found = psm.Likelihood(flat, (counts, np.linspace(0, 10, 101))).fit()
     assert psm.goodness_of_fit(found).plot().get_ylim()[0] > 1e-6
+
+
+def test_default_bins_resolve_a_narrow_peak():
+    peak = psm.Gaussian(x, psm.Parameter("mean", 5.0), 0.15)
+    pdf = psm.Mixture([peak, psm.Uniform(x)], fractions=[0.7])
+    ax = psm.Likelihood(pdf, pdf.sample(60, rng=1)).fit().plot()
+    top = max(np.nanmax(line.get_ydata()) for line in ax.lines if line.get_label() == "Fit")
+    assert top < 0.5 * 60
+
+
+def test_a_drawn_scan_reaches_into_narrow_valleys():
+    mean = psm.Parameter("mean", 3.1, bounds=(0.5, 9.5))
+    pdf = psm.Mixture([psm.Gaussian(x, mean, 0.15), psm.Uniform(x)], yields=[2, 10])
+    ax = psm.ProfileLikelihood(psm.Likelihood(pdf, [3.05, 3.11, 3.17, 7.0]), mean).plot()
+    curve = max(ax.lines, key=lambda line: len(line.get_xdata()))
+    points = np.linspace(2.9, 3.3, 50)
+
+    def nll(m):
+        return -np.log(2 * stats.norm.pdf([3.05, 3.11, 3.17], m, 0.15) + 1).sum()
+
+    exact = [2 * (nll(m) - nll(3.11)) for m in points]
+    assert np.interp(points, *curve.get_data()) == pytest.approx(exact, abs=0.15)
