@@ -72,20 +72,26 @@ class Crossing(NamedTuple):
 def noisy_crossing(x: Array, y: Array, errors: Array) -> Crossing:
     """Estimate the first zero of y(x) from some points. The lowest x is known to lie below it.
 
-    Points three errors from zero make a bracket. Those inside it are each moved to zero along the
+    Points four errors from zero make a bracket. Those inside it are each moved to zero along the
     bracket's slope, and averaged. With none inside, the function may jump, and the bracket is all.
     """
-    known = np.isfinite(y)
-    clear = known & (abs(y) > 3 * errors)
-    above = np.flatnonzero(clear & (y > 0) & (x > x.min()))
-    high = above[x[above].argmin()] if above.size else None
+
+    def bracket(sigmas: float) -> tuple[int, int | None]:
+        clear = abs(y) > sigmas * errors
+        above = np.flatnonzero(clear & (y > 0) & (x > x.min()))
+        last = above[x[above].argmin()] if above.size else None
+        below = clear & (y < 0) & (x < (np.inf if last is None else x[last]))
+        return int(np.where(below | (x == x.min()), x, -np.inf).argmax()), last
+
+    low, high = bracket(4)
     right = np.inf if high is None else x[high]
-    below = np.flatnonzero((clear & (y < 0) & (x < right)) | (x == x.min()))
-    low = below[x[below].argmax()]
-    near = known & (x > x[low]) & (x < right)
+    near = np.isfinite(y) & (x > x[low]) & (x < right)
     weights = errors[near] ** -2.0
     if high is not None:
-        slope = (y[high] - y[low]) / (right - x[low])
+        # Points that only just make a bracket have fluctuated outwards, and overstate the slope.
+        first, last = bracket(10) if near.any() else (low, high)
+        last = high if last is None else last
+        slope = (y[last] - y[first]) / (x[last] - x[first])
     elif near.any():
         slope = np.average(y[near] - y[low], weights=weights) / np.average(
             x[near] - x[low], weights=weights

@@ -22,7 +22,7 @@ from .results import BANDS, CLsResult, CLsScan, TestResult, UpperLimit
 from .roots import noisy_crossing
 from .tails import TIE, Tail, as_extreme
 
-_GROUPS, _ROUNDS = 20, 14
+_GROUPS, _ROUNDS = 32, 14
 _NULL, _SIGNAL, _BACKGROUND = range(3)
 
 
