@@ -126,7 +126,15 @@ def quasi_random(target: Target, rng: np.random.Generator) -> Estimate:
 
 def nested(target: Target, rng: np.random.Generator, live_points: int | None = None) -> Estimate:
     results = nest(Cube(target, quick=True), rng, live_points)
-    return Estimate(float(results.logz[-1]), float(results.logzerr[-1]), "nested")
+    value = float(results.logz[-1])
+    # On a plateau, the volume above it is known only as a binomial share of the live points,
+    # which dynesty's error leaves out.
+    _, firsts, ties = np.unique(results.logl, return_index=True, return_counts=True)
+    lasts, ties = (firsts + ties - 1)[:-1], ties[:-1]
+    floor = np.exp(results.logl[lasts] + results.logvol[lasts] - value)
+    above = -np.expm1(results.logz[lasts] - value) - floor
+    variance = np.sum(above**2 * (ties - 1) / np.maximum(results.nlive - ties, 1)) / results.nlive
+    return Estimate(value, math.sqrt(results.logzerr[-1] ** 2 + variance), "nested")
 
 
 def gaussian_approximation(target: Target) -> float:

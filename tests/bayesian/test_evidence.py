@@ -12,7 +12,7 @@ METHODS = (None, "grid", "importance", "monte-carlo", "quasi-random", "laplace",
 
 def assert_meets(sampler, exact, method=None, largest=0.06):
     if method == "nested":
-        sampler, largest = psm.Sampler(sampler.likelihood, sampler.priors, live_points=50), 0.5
+        sampler, largest = psm.Sampler(sampler.likelihood, sampler.priors, live_points=80), 0.5
     found = sampler.evidence(method, rng=1)
     assert found.error < largest
     assert found.log_z == pytest.approx(exact, abs=3 * found.error + 1e-12)
