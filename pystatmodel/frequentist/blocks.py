@@ -52,7 +52,7 @@ def whole_number(value: Any, what: str) -> int:
 def checked_workers(workers: Any) -> int | None:
     if workers is not None and (not isinstance(workers, numbers.Integral) or workers == 0):
         raise ValueError(f"workers is a number of processes, or -1 for all cores, not {workers!r}.")
-    return workers and int(workers)
+    return None if workers is None else int(workers)
 
 
 class Job(NamedTuple):

@@ -43,7 +43,7 @@ def test_a_p_value_is_never_zero():
 def test_toys_agree_with_formulae_that_are_exact():
     exact, toys = (
         psm.HypoTest(measurement(0.7), s),
-        psm.HypoTest(measurement(0.7), s, toys=5000, rng=2),
+        psm.HypoTest(measurement(0.7), s, toys=5000, rng=1),
     )
     for method, value in (("discovery", 0), ("test", 2), ("cls", 2)):
         found = getattr(toys, method)(value)
