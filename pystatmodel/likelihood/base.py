@@ -239,7 +239,7 @@ class BaseLikelihood(Parametrised):
         )
 
     def _starts(self, start: Any) -> Array:
-        starts = [start] if isinstance(start, Mapping | FitResult) else list(start)
+        starts: list[Any] = [start] if isinstance(start, Mapping | FitResult) else list(start)
         rows = [given_values(one, self.parameters) for one in starts]
         return np.array(
             [[p.checked(row.get(p, p.value)) for p in self.free_parameters] for row in rows]
