@@ -72,7 +72,8 @@ class Kernel:
     default_warmup = 300
 
     def __init__(self, found: Survey, mode: int) -> None:
-        self.found, self.size = found, found.modes.size
+        self.found = found
+        self.size: int = found.modes.size
         #: A root of the covariance.
         self.factor = found.modes.factors[mode]
         self.tuning, self.with_leaps = True, False
@@ -227,7 +228,7 @@ class _Chains:
     def warm_up(self, count: int, advance: Any) -> None:
         ends = [0, *(round(count * share) for share in _WINDOWS), count]
         earlier: list[Array] = []
-        for window, length in enumerate(np.diff(ends)):
+        for window, length in enumerate(np.diff(ends).tolist()):
             chains = self.advance(length, 1, advance)
             if length * len(chains) < 20:
                 continue

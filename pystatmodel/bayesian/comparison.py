@@ -88,7 +88,7 @@ def bayes_factor(
     if not 0 < number(prior_odds, "The prior odds") < math.inf:
         raise ValueError(f"The prior odds must be positive and finite, not {prior_odds}.")
     sizes = _data_sizes(a.likelihood), _data_sizes(b.likelihood)
-    if None not in sizes and not np.allclose(*sizes, rtol=1e-9):  # type: ignore[arg-type, misc]
+    if None not in sizes and not np.allclose(*sizes, rtol=1e-9):  # type: ignore[arg-type]
         warnings.warn(
             "These likelihoods do not describe the same data, so the ratio of their evidences is "
             "no Bayes factor. Both need the same events and constraints, and either both or "

@@ -75,7 +75,7 @@ def _integral(
         value, better = integrals.gaussian_approximation(target), _automatic(target, rng)
         return Estimate(value, math.hypot(value - better.value, better.error), method, better.fault)
     options = {"live_points": live_points} if method == "nested" else {}
-    found = _FROM_PRIOR[method](target, rng, **options)  # type: ignore[operator]
+    found = _FROM_PRIOR[method](target, rng, **options)
     # Draws from the prior can miss a narrow mode altogether, and their scatter does not show it.
     check = importance(target, rng)
     shortfall = check.value - found.value

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..expression import ONE, Expression
 from ..expression.operations import exp, join, log, sqrt
+from ..fitting.matrices import Mask
 from ..fitting.minimise import pose
 from ..fitting.newton import descend
 from ..fitting.objective import Array
@@ -112,7 +113,7 @@ def _members(target: Target) -> list[_Member]:
     return members
 
 
-def _lowest(space: Space, held: Array | None) -> Array | None:
+def _lowest(space: Space, held: Mask | None) -> Array | None:
     problem, starts = pose(space, space.start[None], fixed=held)
     minima = descend(problem, starts, 1e-3, 60)
     return minima.points[0] if np.isfinite(minima.values[0]) else None

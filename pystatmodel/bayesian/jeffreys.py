@@ -155,7 +155,7 @@ def _is_product(log_prior: _LogPrior, axes: list[_Axis], base: Array) -> bool:
     return True
 
 
-def _tabulate(function: Callable[[float], float], nodes: Array, centre: float) -> Any:
+def _tabulate(function: Callable[[float], float], nodes: Any, centre: float) -> Any:
     """A quintic spline through the finite stretch about `centre`, halved wherever it is off."""
     from scipy.interpolate import PPoly, make_interp_spline
 

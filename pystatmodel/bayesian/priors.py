@@ -21,6 +21,7 @@ from ..model.frozen import Frozen, memoised
 from ..model.variables import by_name, parameters_of
 from . import quantiles
 from .coordinates import Coordinates
+from .quantiles import QuantileTable
 
 if TYPE_CHECKING:
     from .target import Target
@@ -199,11 +200,11 @@ class DensityPrior(Prior):
         return quantiles.joint(self.pdf, levels, self.values, {p: known[p] for p in self.parents})
 
     @memoised
-    def _table(self) -> quantiles.QuantileTable:
+    def _table(self) -> QuantileTable:
         levels = np.unique(ndtr(np.linspace(-8, 8, 4001)))
         values = quantiles.conditional(self.pdf, levels, self.values, {})
         coordinates = Coordinates(*np.array([self.limits(self.variables[0])]).T)
-        return quantiles.QuantileTable(levels, coordinates.from_bounded(values), coordinates)
+        return QuantileTable(levels, coordinates.from_bounded(values), coordinates)
 
     def typical(self, known: Known, rng: np.random.Generator, count: int) -> Known:
         if not self.proper:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..fitting.matrices import Mask
 from ..fitting.minimise import pose
 from ..fitting.newton import descend
 from ..fitting.objective import Array, Indices
@@ -101,7 +102,7 @@ def _endless_tails(found: Survey, places: Indices, sides: Indices) -> list[tuple
     return list(zip(places.tolist(), sides.tolist(), strict=True))
 
 
-def _log_volumes(matrices: Array, held: Array, factor: Array) -> Array:
+def _log_volumes(matrices: Array, held: Mask, factor: Array) -> Array:
     """ln ∫ exp(−xᵀ H x / 2) over what is not held; as at the mode where H has no curvature."""
     n = held.shape[1]
     fallback = np.sum(np.linalg.inv(factor) ** 2, axis=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..expression import lift
 from ..expression.operations import add_up
 from ..fitting.objective import Array
 from ..model import PDF, Beta, Dirichlet, Formula, Gamma, Gaussian, LogNormal, MultivariateGaussian
+from ..model.columns import Columns
 from ..model.pdf import Resolved
 from ..model.quantiles import invert
 from .coordinates import Coordinates
@@ -84,7 +85,7 @@ _CLOSED_FORMS: dict[type, Any] = {
 }
 
 
-def conditional(pdf: PDF, levels: Array, values: Resolved, known: Mapping[Any, Array]) -> Array:
+def conditional(pdf: PDF, levels: Array, values: Resolved, known: Columns) -> Array:
     """The quantiles of a PDF of one parameter, for each row of the `known` ones."""
     x = pdf.variables[0]
     with np.errstate(all="ignore"):
@@ -96,10 +97,10 @@ def conditional(pdf: PDF, levels: Array, values: Resolved, known: Mapping[Any, A
             found = _CLOSED_FORMS[type(pdf)](levels, x.lower, x.upper, **arguments)
             if np.isfinite(found).all():
                 return np.clip(found, x.lower, x.upper)
-        return invert(pdf, levels, values, dict(known))
+        return invert(pdf, levels, values, known)
 
 
-def joint(pdf: PDF, levels: Array, values: Resolved, known: Mapping[Any, Array]) -> Array:
+def joint(pdf: PDF, levels: Array, values: Resolved, known: Columns) -> Array:
     """Each variable in turn, given the earlier ones: Rosenblatt's transformation."""
     if is_whole_simplex(pdf):
         weights = [pdf.evaluate(a, values, known) for a in pdf.arguments["concentrations"]]

@@ -52,10 +52,11 @@ class Tempering(Kernel):
         )
         noise = rng.standard_normal(points.shape)
         local = rng.random() < 0.7
+        gains = np.zeros(count)
         if local:
             widths = (betas[:, None] * self.stiffness + (1 - betas[:, None])) ** -0.5
             lengths = self.scales * np.exp(0.7 * rng.standard_normal(count))
-            trials, gains = points + (lengths[:, None] * widths * noise) @ self.axes, 0.0
+            trials = points + (lengths[:, None] * widths * noise) @ self.axes
         else:
             trials = self.proposal.draw(count, rng)
             densities = self.proposal.log_density(np.concatenate([points, trials]))
