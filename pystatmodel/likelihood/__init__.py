@@ -3,6 +3,7 @@
 from .base import BaseLikelihood
 from .constraints import Constraint, GaussianConstraint, PoissonConstraint
 from .external import ExternalLikelihood
+from .gaussian import GaussianLikelihood
 from .histfactory import (
     Channel,
     HistFactory,
@@ -14,7 +15,6 @@ from .histfactory import (
     ShapeSys,
     StatError,
 )
-from .gaussian import GaussianLikelihood
 from .likelihood import Likelihood
 from .result import FitError, FitResult, FitWarning
 from .simultaneous import SimultaneousLikelihood

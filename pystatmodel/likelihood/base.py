@@ -167,7 +167,7 @@ class BaseLikelihood(Parametrised):
         return self._with_data(values, lambda term, at: term.toys(at, count, rng))
 
     def _with_data(self, values: Values, make: Callable[[Term, Resolved], Term]) -> Self:
-        """Data made at `values`, where each `Envelope` takes the PDF that fits its own data best."""
+        """Data made at `values`, where each `Envelope` takes the PDF that best fits its data."""
         resolved = resolve(values, self.parameters)
         if not choices.envelopes_in(self.terms):
             return self.with_terms(make(term, resolved) for term in self.terms)
