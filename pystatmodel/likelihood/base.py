@@ -96,7 +96,7 @@ class BaseLikelihood(Parametrised):
         return kind(self.terms, self.free_parameters, values)
 
     def choosing(self, alternative: int) -> Self:
-        """A copy whose `Envelope`s stand for the PDFs of one of the objective's alternatives."""
+        """A copy whose envelopes stand for the PDFs of one of the objective's alternatives."""
         if not choices.envelopes_in(self.terms):
             return self
         choice = choices.combinations(self.terms)[alternative]
@@ -167,7 +167,7 @@ class BaseLikelihood(Parametrised):
         return self._with_data(values, lambda term, at: term.toys(at, count, rng))
 
     def _with_data(self, values: Values, make: Callable[[Term, Resolved], Term]) -> Self:
-        """Data made at `values`, where each `Envelope` takes the PDF that best fits its data."""
+        """Data made at `values`, with each envelope at the PDF that best fits its data."""
         resolved = resolve(values, self.parameters)
         if not choices.envelopes_in(self.terms):
             return self.with_terms(make(term, resolved) for term in self.terms)

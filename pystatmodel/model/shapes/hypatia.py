@@ -66,7 +66,7 @@ class Hypatia(PDF):
     """A generalised hyperbolic core with a power-law tail on each side (arXiv:1312.5000).
 
     With d = x − mu the core is (δ² + d²)^(ν/2) exp(beta d) K_ν(zeta √(1 + d²/δ²)), where
-    ν = lambda_ − ½ and δ² = sigma² zeta K_λ(zeta) / K_λ₊₁(zeta). For zeta = 0 it is
+    ν = `lambda_` − ½ and δ² = sigma² zeta K_λ(zeta) / K_λ₊₁(zeta). For zeta = 0 it is
     (1 + d² / sigma²)^ν exp(beta d). The tails meet it with equal slope, `a_left` sigma below `mu`
     and `a_right` sigma above.
 

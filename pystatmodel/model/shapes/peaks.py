@@ -57,10 +57,10 @@ def _core_area(low: E, high: E, left: E, right: E) -> E:
 
 
 class CrystalBall(PDF):
-    """A Gaussian with a power-law tail beyond |alpha| sigma: on the left if alpha > 0.
+    """A Gaussian with a power-law tail beyond `|alpha|` sigma: on the left if alpha > 0.
 
     With u the distance from the mean towards the tail, in sigmas, the tail is
-    exp(−alpha²/2) (1 + |alpha| (u − |alpha|) / n)^(−n).
+    exp(−a²/2) (1 + a (u − a) / n)^(−n), where a = `|alpha|`.
 
     >>> import pystatmodel as psm
     >>> round(psm.CrystalBall(psm.Observable("x", -10, 5), 0, 1, 1, 1).pdf(0), 6)

@@ -50,7 +50,7 @@ class BifurcatedGaussian(PDF):
 
 
 class JohnsonSU(PDF):
-    """gamma + delta · arcsinh((x − mu) / lambda_) is a standard normal variable.
+    """gamma + delta · arcsinh((x − mu) / `lambda_`) is a standard normal variable.
 
     >>> import pystatmodel as psm
     >>> round(psm.JohnsonSU(psm.Observable("x"), 0, 1, 0, 1).pdf(0), 6)
