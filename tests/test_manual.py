@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "example"}
     for block in BLOCK.finditer(text):
+        imported = re.findall(r"^(?:import|from) (\w+)", block[1], re.MULTILINE)
+        if page.name == "other-samplers.md" and not all(map(find_spec, imported)):
+            continue  # a recipe for a package that is not installed
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that tracebacks name the line
         exec(compile(padding + block[1], str(page), "exec"), namespace)
         pyplot.close("all")
