@@ -80,20 +80,23 @@ def _define_chunk(module: Module) -> Function:
 
 
 def _define_run(module: Module) -> None:
-    """run(header, points, point_count, which, outputs, stored, part, parts).
+    """run(header, points, point_count, which, outputs, stored, claims, finish).
 
-    Without `stored` it does everything. With it, and for a single point and job, part p of
-    `parts` stores the sums of its chunks there, and a last call with part = −1 finishes.
+    Without `stored` it does everything. With it, and for a single point and job, several threads
+    call it: each stores the sums of the chunks that it is first to claim. A last call finishes.
     """
     chunk = _define_chunk(module)
-    f = Function(module, "run", [POINTER, POINTER, INT, POINTER, POINTER, POINTER, INT, INT])
-    h, (header, points, point_count, which, outputs, stored, part, parts) = _read_header(f), f.args
+    f = Function(module, "run", [POINTER, POINTER, INT, POINTER, POINTER, POINTER, POINTER, INT])
+    h, (header, points, point_count, which, outputs, stored, claims, finish) = (
+        _read_header(f),
+        f.args,
+    )
     scratch = (h.sum_count + h.column_count) * (h.width + 2)
     frame = f.call("malloc", POINTER, (h.frame_size + scratch + 1) * 8)
     lost = frame.offset(h.frame_size + scratch - h.sum_count)
     own_sums, totals = lost.offset(0 - h.sum_count), frame.offset(h.sums_at)
     has_which, storing = (p.cast("ptrtoint", INT).differs(0) for p in (which, stored))
-    dataset = f.local(INT)
+    dataset, claimed = f.local(INT), f.local(INT)
     with f.loop(0, point_count) as b, f.loop(0, h.job_count) as job:
         point = points.offset(b * h.input_count)
         inputs = _address(h.slot_inputs, INT).offset(job * h.slot_count)
@@ -112,7 +115,10 @@ def _define_run(module: Module) -> None:
         f.clear(lost, h.sum_count)
         with f.loop(0, (count + (CHUNK - 1)) // CHUNK) as c:
             sums = storing.select(stored.offset(c * h.sum_count), own_sums)
-            with f.when((c % parts).equals(part)):
+            claimed[0] = 0
+            with f.when(storing):
+                claimed[0] = f.emit(INT, f"atomicrmw xchg {claims.offset(c)}, i64 1 monotonic")
+            with f.when(claimed[0].equals(0)):
                 rows = (count - c * CHUNK).at_most(CHUNK)
                 f.call(chunk, "void", header, frame, table, start, c * CHUNK, rows, sums)
             with f.loop(0, h.sum_count) as k:  # Kahan's compensated sum
@@ -121,7 +127,7 @@ def _define_run(module: Module) -> None:
                 error = (total - totals[k]) - term
                 lost[k], totals[k] = error.equals(error).select(error, 0.0), total
 
-        with f.when((part < 0) | (storing ^ 1)):
+        with f.when(finish > 0):
             f.call(_address(h.after), "void", frame)
             results, output = frame.offset(h.results_at), outputs.offset(b * h.output_count)
             targets = _address(h.targets, INT).offset(job * h.scatter_count)

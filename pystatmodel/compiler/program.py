@@ -192,29 +192,27 @@ class BoundProgram:
         for address, rows, header, _ in calls:
             threads = min(thread_count(), 2 * rows // _ROWS_FOR_A_THREAD) if rows else 1
             if threads < 2:
-                self._run(address, source, count, chosen, destination, None, 0, 1)
+                self._run(address, source, count, chosen, destination, None, None, 1)
                 continue
             stored = np.zeros((rows // CHUNK + 1, header.sum_count))
             for b in range(count):
+                claims = np.zeros(len(stored), dtype=np.int64)
                 shared = address, points[b:].ctypes.data, 1, None, outputs[b:].ctypes.data
-                self._run_threads((*shared, stored.ctypes.data), threads)
+                self._run_threads((*shared, stored.ctypes.data, claims.ctypes.data), threads)
         return outputs
 
     def _run_threads(self, shared: tuple[Any, ...], count: int) -> None:
         # Threads made on the spot cost little beside such a sum, and survive no fork.
-        threads = [
-            threading.Thread(target=self._run, args=(*shared, part, count))
-            for part in range(1, count)
-        ]
+        threads = [threading.Thread(target=self._run, args=(*shared, 0)) for _ in range(1, count)]
         try:
             for thread in threads:
                 thread.start()
-            self._run(*shared, 0, count)
+            self._run(*shared, 0)
         finally:
             for thread in threads:
                 if thread.ident is not None:
                     thread.join()
-        self._run(*shared, -1, count)
+        self._run(*shared, 1)
 
     def matrices(self, level: Level, outputs: Array) -> Any:
         """The matrices in `outputs`: (B, n, n), or a list of sparse ones."""

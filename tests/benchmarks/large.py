@@ -24,12 +24,11 @@ for name in ("peak", "tails"):
     yields = {n: psm.Parameter(n, EVENTS / 2, bounds=(0, 2 * EVENTS)) for n in ("ns", "nb")}
     if name == "peak":
         before = peak_megabytes()
-    likelihood, times, fits = psm.Likelihood(model.replace(yields), data), [], []
-    for threads in "12":
-        os.environ["PYSTATMODEL_THREADS"] = threads
-        _, warm, fit = measure(likelihood.fit, 3)
-        times.append(warm)
-        fits.append(fit.nll)
+    likelihood, times, fits = psm.Likelihood(model.replace(yields), data), [np.inf] * 2, [0, 0]
+    for k in [0, 1] * 6:  # in turns, so that a slow spell of the machine hits both
+        os.environ["PYSTATMODEL_THREADS"] = str(k + 1)
+        _, warm, fit = measure(likelihood.fit, 1)
+        times[k], fits[k] = min(times[k], warm), fit.nll
     check_agreement(name, *fits, 0)
     extra = f"{peak_megabytes() - before:.0f} MB"
     rows.append([name, *map(seconds, times), f"{times[0] / times[1]:.2f}", extra])
