@@ -15,16 +15,28 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from .. import fitting
 from ..compiler import NO_DATA, Form, Table
-from ..expression import ONE, Expression, Symbol, lift, row_sum, stable, stable_log, substitute
+from ..expression import (
+    ONE,
+    Expression,
+    Symbol,
+    derivative,
+    lift,
+    row_sum,
+    stable,
+    stable_log,
+    substitute,
+)
 from ..expression.operations import add_up, bend, join
 from ..model import PDF, positivity, projection
 from ..model.columns import Array
 from ..model.frozen import Frozen, memoised
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes
-from ..model.variables import Parameter, by_name
+from ..model.variables import Parameter, by_name, resolve
 from .binned import COUNT, SCALE, BinnedTerm, poisson_formula
+from .objective import TermsObjective
 from .rows import RowsTerm
 from .simulated_counts import Factors, SimulatedCounts, Stencil, Total, one_row_tables
 from .template_cells import Cells, factors_of, scaled, split
@@ -33,6 +45,8 @@ from .unbinned import WEIGHT, UnbinnedTerm
 
 #: The most factors that one bin of the data may depend on.
 _MOST_FACTORS = 64
+#: Up to this ratio of effective counts, "lite" keeps RooFit's plain sum of the histograms.
+_MOST_OVERSTATED = 3.0
 
 
 def with_template_factors(term: RowsTerm) -> list[Term]:
@@ -55,11 +69,41 @@ def with_template_factors(term: RowsTerm) -> list[Term]:
     else:
         listed = [list(box.values()) for box in boxes(term.region, term.model.variables)]  # type: ignore[attr-defined]
         (lower, upper), size = np.transpose(np.array(listed, float), (2, 0, 1)), term.events
-    plan = _Plan(term.model, groups, split(term.model.variables, lower, upper, groups), size)
+    cells = split(term.model.variables, lower, upper, groups)
+    groups = [_rebalanced(g, groups, term, cells) if len(g.members) > 1 else g for g in groups]
+    plan = _Plan(term.model, groups, cells, size)
     uncertain = object.__new__(UncertainBins if isinstance(term, BinnedTerm) else UncertainEvents)
     uncertain.__dict__.update(term.__getstate__(), plan=plan)
     uncertain.jobs()  # raises if the factors cannot be applied
     return [uncertain, *map(SimulatedCounts, [*groups, *plan.totals])]
+
+
+def _rebalanced(group: Factors, groups: Sequence[Factors], term: RowsTerm, cells: Cells) -> Factors:
+    """Shared factors whose constraints weigh each template as the data do, if that is needed.
+
+    Summing the histograms as given lets a large simulation of a small component hide the
+    uncertainty of the others. The weights come from a fit without the factors.
+    """
+    model, free = term.model, term.free_parameters
+    objective = TermsObjective([term], free, resolve(None, model.parameters))
+    found = fitting.minimise(objective, objective.start[None])
+    point = found.points[0] if found.converged[0] else objective.start
+    switches = {key: Symbol("switch") for g in groups for key in g.identity}
+    values = resolve(dict(zip(free, point, strict=True)), model.parameters)
+    density, middles = scaled(model, switches).density(), cells.middles(model.variables)
+    position, volumes = group.position(middles), np.prod(cells.upper - cells.lower, axis=1)
+    volumes = np.where((volumes > 0) & (volumes < np.inf), volumes, 1.0)
+    at: dict[Any, float] = dict.fromkeys(switches.values(), 1.0)
+    at.update(values)
+    parts = []
+    for key, _ in group.members:
+        own = model.evaluate(stable(derivative(density, switches[key])), at, middles)
+        parts.append(np.bincount(position, np.nan_to_num(own) * volumes, len(group.sizes)))
+    variance = sum(p * p * relative for p, (_, relative) in zip(parts, group.members, strict=True))
+    with np.errstate(all="ignore"):
+        sizes = np.sum(parts, axis=0) ** 2 / variance
+    sizes = np.where(sizes > 0, sizes, group.sizes)
+    return group.copy_with(sizes=sizes) if (group.sizes > _MOST_OVERSTATED * sizes).any() else group
 
 
 class _Plan(Frozen):

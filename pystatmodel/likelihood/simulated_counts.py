@@ -84,6 +84,11 @@ class Factors(Frozen):
         self.layout, self.identity = first, frozenset(t.identity for t in templates)
         #: The effective number of simulated events behind each factor.
         self.sizes: Array = contents[filled] ** 2 / variances[filled]
+        #: For each template, its identity and its relative variance at each factor.
+        self.members = [
+            (t.identity, (variance / np.where(content, content, np.inf) ** 2)[filled])
+            for t, (content, variance) in zip(templates, histograms, strict=True)
+        ]
         #: Each bin's factor. An empty bin, where any factor does nothing, takes the one before.
         self.positions = np.maximum(np.cumsum(filled) - 1, 0).reshape(filled.shape)
         bins = np.argwhere(filled) + [bins.start for bins in first.in_range]

@@ -37,7 +37,7 @@ class Template(PDF):
     `uncertainty` adds Barlow–Beeston factors to every likelihood of the model. They multiply the
     expected counts, and the histogram's effective counts, content² / variance, constrain them.
     With "full" there is one for each bin of this template. With "lite" all such templates of a
-    model share one for each bin, constrained by the sum of their histograms as given. `name`
+    model share one for each bin, constrained by the sum of their histograms. `name`
     appears in the factors' names.
 
     >>> import pystatmodel as psm

@@ -70,6 +70,18 @@ def test_the_likelihood_is_the_formula(uncertainty):
     assert second.errors[s] == pytest.approx(first.errors[s], 1e-3)
 
 
+def test_a_large_simulation_of_one_part_does_not_hide_the_others_uncertainty():
+    def error(uncertainty):
+        parts = [
+            psm.Template(x, (counts, EDGES), uncertainty=uncertainty)
+            for counts in (1e4 * SIGNAL, BACKGROUND / 5)
+        ]
+        return psm.Likelihood(psm.Mixture(parts, yields=[s, b]), (DATA, EDGES)).fit().errors[s]
+
+    assert error("lite") == pytest.approx(error("full"), rel=0.1)
+    assert error("lite") > 1.3 * error(None)
+
+
 def test_data_with_other_bins_and_ranges():
     edges, counts = [0, 0.5, 2.5, 3, 4], np.array([20, 110, 25, 14])
     likelihood = psm.Likelihood(mixture("full"), (counts, edges), ranges={x: (0.5, 4)})
