@@ -71,6 +71,8 @@ class Belt(Result):
     """At each of the `points`, the `lower` and `upper` ends of the outcomes that are accepted.
 
     An outcome is the count or the measurement if there is only one, and otherwise the estimate.
+    But for a count, the ends are those of toys or of 8192 quantiles: an open end of the belt stops
+    at the last of them.
     """
 
     poi: Parameter

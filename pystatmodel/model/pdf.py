@@ -451,6 +451,8 @@ class PDF(Parametrised):
         """
         generator, columns = np.random.default_rng(rng), self._given(given, "sample")
         resolved = self._resolved(values, columns)
+        if size is None and given is not None and not columns:
+            raise ValueError(f"{self!r} has no conditional observable for `given`; give a size.")
         count = sampling.sample_size(self, size, resolved, columns, generator)
         columns = {o: np.broadcast_to(c, count).copy() for o, c in columns.items()}
         positivity.require_non_negative(self, resolved, columns)

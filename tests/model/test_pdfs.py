@@ -160,6 +160,7 @@ def test_copies_keep_the_identity_of_other_parameters():
         (lambda: psm.Mixture([psm.Uniform(X), psm.Uniform(Y)], fractions=[0.5]), "share"),
         (lambda: psm.Formula(X, "x*x"), "expression"),
         (lambda: psm.Gaussian(X, 0, Y).sample(3), "given"),
+        (lambda: psm.Gaussian(X, 0, 1).extended(5).sample(given={"y": [1]}), "no conditional"),
     ],
 )
 def test_bad_models_name_the_culprit(build, culprit):
