@@ -62,7 +62,7 @@ def test_bounded_least_squares_in_any_units(seed, n):
 
 def test_block_arrow_matches_dense():
     rng = np.random.default_rng(0)
-    blocks = sparse.block_diag([rng.normal(size=(6, 3)) for _ in range(100)])
+    blocks = sparse.block_diag([sparse.coo_array(rng.normal(size=(6, 3))) for _ in range(100)])
     a = sparse.hstack([sparse.csc_array(rng.normal(size=(600, 2))), blocks], format="csc")
     b, lower, upper = rng.normal(size=600), np.full(302, -0.6), np.full(302, INF)
     found = fit(LeastSquares(sparse.csc_array(a), b, lower, upper), np.zeros(302))
@@ -261,7 +261,7 @@ def test_least_absolute_deviations():
 @pytest.mark.parametrize("channels", [15, 70])
 def test_profiles_with_many_parameters(channels):
     rng = np.random.default_rng(1)
-    blocks = sparse.block_diag([rng.normal(size=(5, 2)) for _ in range(channels)])
+    blocks = sparse.block_diag([sparse.coo_array(rng.normal(size=(5, 2))) for _ in range(channels)])
     a = sparse.csc_array(sparse.hstack([rng.normal(size=(5 * channels, 2)), blocks]))
     endless = np.full(a.shape[1], INF)
     objective = LeastSquares(a, rng.normal(size=5 * channels), -endless, endless)
