@@ -142,7 +142,7 @@ def test_many_variables_may_be_cut_only_far_out():
 def test_gaussian_with_means_by_event():
     shift = psm.Observable("shift")
     events = gaussian(shift=shift).sample(given={"shift": np.linspace(-5, 5, 2000)}, rng=1)
-    assert stats.kstest(events["x00"] - events["shift"], "norm", (0.3, 1.2)).pvalue > 1e-3
+    assert stats.kstest(events["x00"] - events["shift"], stats.norm(0.3, 1.2).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("limits", [(), (-100, 100)])
