@@ -18,6 +18,8 @@ TABLE_SIZE = MAX_PANELS * POINTS
 WEIGHTS_AT = POINTS_AT + TABLE_SIZE
 MESH_SIZE = WEIGHTS_AT + TABLE_SIZE
 _STALE = -1.0
+#: A table divides by a panel's width, which must not overflow.
+_NARROWEST = 1e-300
 
 
 def panel_count(mesh: Value) -> Value:
@@ -30,7 +32,8 @@ def _define_split(module: Module) -> Function:
     mesh, x = f.args
     edges, errors, masses = mesh.offset(1), mesh.offset(_ERRORS_AT), mesh.offset(_MASSES_AT)
     count = panel_count(mesh)
-    with f.loop(0, count) as p, f.when((edges[p] < x) & (x < edges[p + 1]) & (count < MAX_PANELS)):
+    below, above, has_room = x - _NARROWEST, x + _NARROWEST, count < MAX_PANELS
+    with f.loop(0, count) as p, f.when((edges[p] < below) & (above < edges[p + 1]) & has_room):
         with f.loop(0, count - p) as moved:
             for column in (edges, errors, masses):
                 column[count - moved + 1] = column[count - moved]

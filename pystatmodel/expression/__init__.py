@@ -16,7 +16,7 @@ from .graph import (
     substitute_all,
     symbols,
 )
-from .loops import grid_sum, integrate, row_sum, tabulate
+from .loops import grid_sum, integrate, is_infinite, row_sum, tabulate
 from .scaling import stable, stable_log
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "evaluate",
     "grid_sum",
     "integrate",
+    "is_infinite",
     "lift",
     "operations",
     "ordered",

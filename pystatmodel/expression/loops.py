@@ -101,7 +101,7 @@ def grid_sum(body: Operand, symbol: Expression, points: Any, weights: Any = None
     return node("sum", (*_bind(lift(body), symbol), node("grid", grid)))
 
 
-def _is_infinite(end: Expression) -> bool:
+def is_infinite(end: Expression) -> bool:
     return end.op == "constant" and math.isinf(end.payload)
 
 
@@ -172,7 +172,7 @@ def _highest(
     """The largest value of `exponent` at the landmarks and the finite ends."""
     if t not in exponent.varying:
         return exponent
-    places = [end for end in (lower, upper) if not _is_infinite(end)]
+    places = [end for end in (lower, upper) if not is_infinite(end)]
     if len(places) == 2:
         places.append(0.5 * (lower + upper))
     places += [_clipped(p, lower, upper) for p in points]
@@ -212,7 +212,7 @@ def _by_bin(
         return end(take(edges, join(rising, position, count - 1 - position)))
 
     # Stretch k ends at the k-th crossing. An infinite one needs a quadrature of its own.
-    first, last = int(_is_infinite(lower)), count - _is_infinite(upper)
+    first, last = int(is_infinite(lower)), count - is_infinite(upper)
     a = nth(k - 1) if first else join(k > 0, nth(k - 1), lower)
     b = nth(k) if last < count else join(k < count, nth(k), upper)
     total = grid_sum(between(a, b, join(rising, k, count - k)), k, np.arange(first, last + 1))
@@ -232,14 +232,14 @@ def _piece(
     slopes: list[Expression],
 ) -> Expression:
     points = [*marks, *slopes]
-    if _is_infinite(lower) or _is_infinite(upper):
-        centre = lower if _is_infinite(upper) else upper
-        centre = centre_among(marks) if _is_infinite(centre) else centre
+    if is_infinite(lower) or is_infinite(upper):
+        centre = lower if is_infinite(upper) else upper
+        centre = centre_among(marks) if is_infinite(centre) else centre
         step = UNIT * sinh(t)
         mapped = substitute(body, {t: centre + step}) * (UNIT * np.cosh(t))
         # Overflow, far beyond any physical scale, is not part of the integral.
         mapped = join(~equal(mapped, 0) & (equal(mapped, mapped) | (abs(step) < 1e30)), mapped, 0)
-        ends = [math.copysign(REACH, float(e)) if _is_infinite(e) else 0.0 for e in (lower, upper)]
+        ends = [math.copysign(REACH, float(e)) if is_infinite(e) else 0.0 for e in (lower, upper)]
         breaks = [arcsinh((p - centre) / UNIT) for p in points] + [lift(v) for v in (-58, 0, 58)]
         total = _quadrature(mapped, t, lift(ends[0]), lift(ends[1]), breaks)
         remainder = add_up(abs(substitute(mapped, {t: end})) for end in ends if end)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from composites.checks import check_asimov, check_derivatives, check_pickle, check_sampling
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
@@ -121,7 +121,9 @@ def test_against_closed_forms(name):
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.floats(-3, 1), st.floats(-3, 1), st.floats(-1, 11, allow_subnormal=False))
+@given(st.floats(-3, 1), st.floats(-3, 1), st.floats(-1, 11))
+@example(0, 0, 5e-324)
+@example(0, 0, 1e-310)
 def test_any_voigt_profile(log_width, log_sigma, mean):
     x, (m, w, s) = psm.Observable("x", 0, 10), (psm.Parameter(name, 1) for name in "mws")
     values = {m: mean, w: 10**log_width, s: 10**log_sigma}
