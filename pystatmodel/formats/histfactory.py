@@ -3,54 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..likelihood import BaseLikelihood
 from ..likelihood.histfactory import (
     Channel,
-    Description,
     HistFactory,
     HistoSys,
     Modifier,
     NormFactor,
     NormSys,
     Sample,
-    ShapeFactor,
-    ShapeSys,
-    StatError,
 )
+from ..likelihood.histfactory.defaults import complete
+from ..likelihood.histfactory.modifiers import BIN_KINDS
 from ..model.columns import Array
-from ..model.variables import Parameter, UnknownName, by_name, suggestion
-from .json_files import Node, read_json
+from ..model.variables import Parameter, by_name, suggestion
+from .json_files import read_json
+from .measurements import FAMILIES, Measurement, ParameterSet, find_config
+from .nodes import Node
 from .patches import apply_patches, read_patches
-from .workspace_parameters import ParameterSet
 
 MAX_PARAMETERS = 20_000
 MAX_BINS = 100_000
 #: In one channel: samples, and bins × parameters.
 MAX_SAMPLES = 500
 MAX_DERIVATIVES = 10**8
-
-_PER_BIN = {"staterror": StatError, "shapesys": ShapeSys, "shapefactor": ShapeFactor}
-_FAMILIES = {"normsys": "systematic", "histosys": "systematic"}
-_FAMILIES |= {kind: kind for kind in ("normfactor", "lumi", *_PER_BIN)}
-
-
-class _Use(NamedTuple):
-    """A modifier, checked, whose parameters are yet to be made."""
-
-    node: Node
-    kind: str
-    parameters: ParameterSet
-    numbers: Any
-
-
-class _Sample(NamedTuple):
-    node: Node
-    counts: Array
-    uses: list[_Use]
 
 
 def load_histfactory(
@@ -81,169 +61,128 @@ def load_histfactory(
     2.5
     """
     root = read_json(workspace, "the workspace")
+    if "distributions" in root and "channels" not in root:
+        root.fail("this is HS3, not a pyhf workspace. Read it with load_hs3.")
     if listed := read_patches(patches):
-        own = root.value is not workspace
-        root = apply_patches(root, listed, lambda now: _config(now, measurement), own=own)
+        root = apply_patches(root, listed, lambda now: find_config(now, measurement))
     if not root.get("version", "1.0.0").text().startswith("1."):
         root["version"].fail(f"only version 1 of the format is known, not {root['version'].value}.")
 
-    sets: dict[str, ParameterSet] = {}
-    nodes = _some(root["channels"], "channel").named()
-    channels = {name: _read_samples(node, name, sets) for name, node in nodes.items()}
-    _check_size(root["channels"], channels, sets)
-
-    config = _config(root, measurement)
-    settings = config.get("parameters", []).named()
-    given = share.parameters if isinstance(share, BaseLikelihood) else by_name(share)
-    shared = {parameter.name: parameter for parameter in given}
-    auxiliaries = [a for name, own in sets.items() for a in own.settle(settings.get(name), shared)]
-    poi = _poi(config, sets, required=bool(listed))
-
-    observations = root["observations"].named()
-    built = []
-    for name, samples in channels.items():
-        if name not in observations:
-            root["observations"].fail(f"none is for '{name}'. {suggestion(name, observations)}")
-        built.append(_channel(nodes[name], observations[name]["data"], samples))
+    chosen = Measurement(find_config(root, measurement), _shared(share))
+    channels = _Reader(root, chosen).channels()
     with root["channels"].blamed():
-        return HistFactory.from_description(Description(tuple(built), tuple(auxiliaries)), poi=poi)
+        description = chosen.applied(complete(channels))
+        return HistFactory.from_description(description, poi=chosen.poi(required=bool(listed)))
 
 
-def _some(node: Node, what: str) -> Node:
-    if not len(node.elements()):
-        node.fail(f"there must be at least one {what}.")
-    return node
+def _shared(share: Any) -> tuple[Parameter, ...]:
+    if isinstance(share, BaseLikelihood):
+        return share.parameters
+    listed = list(share) if isinstance(share, Iterable) else [share]
+    if not all(isinstance(item, Parameter) for item in listed):
+        raise TypeError(f"`share` is a likelihood or a list of Parameter objects, not {share!r}.")
+    return by_name(listed)
 
 
-def _config(root: Node, chosen: str | int | None) -> Node:
-    named = _some(root["measurements"], "measurement").named()
-    known: dict[Any, Node] = {None: next(iter(named.values())), **named}
-    known |= dict(enumerate(named.values()))
-    if chosen not in known:
-        raise UnknownName(
-            f"{root.source}, at /measurements: there is no measurement {chosen!r}. "
-            + suggestion(chosen, named)
-        )
-    known[chosen]["config"].mapping(("poi", "parameters"))
-    return known[chosen]["config"]
+class _Reader:
+    """Reads the channels, and tells the measurement which parameters their modifiers have."""
 
+    def __init__(self, root: Node, measurement: Measurement) -> None:
+        self.root, self.measurement, self.sets = root, measurement, measurement.sets
+        self.observations = root["observations"].named()
 
-def _poi(config: Node, sets: dict[str, ParameterSet], *, required: bool) -> Parameter | None:
-    """Published background-only workspaces name a parameter that only their patches bring."""
-    name = config.get("poi", "").text()
-    if name in sets and len(sets[name].parameters) > 1:
-        config["poi"].fail(f"'{name}' has a parameter for each bin. Name one: '{name}[0]'.")
-    known = {p.name: p for own in sets.values() for p in own.parameters}
-    found = sets[name].parameters[0] if name in sets else known.get(name)
-    if name and found is None and (required or name.lower() in map(str.lower, known)):
-        config["poi"].fail(f"no modifier is called '{name}'. {suggestion(name, sets)}")
-    return found
+    def channels(self) -> list[Channel]:
+        listed = self.root["channels"]
+        channels = [self._channel(node) for node in _some(listed, "channel").values()]
+        _limit(listed, sum(own.size for own in self.sets.values()), MAX_PARAMETERS, "parameters")
+        _limit(listed, sum(len(channel.observed) for channel in channels), MAX_BINS, "bins")
+        return channels
 
+    def _channel(self, node: Node) -> Channel:
+        name = node.mapping(("name", "samples"))["name"]
+        nodes = list(_some(node["samples"], "sample").values())
+        _limit(node["samples"], len(nodes), MAX_SAMPLES, "samples")
+        samples = [self._sample(one, name, nodes[0]["data"]) for one in nodes]
+        bins, used = len(samples[0].counts), {m.name for s in samples for m in s.modifiers}
+        parameters = sum(self.sets[key].bins.get(name, 1) for key in used)
+        _limit(node, bins * parameters, MAX_DERIVATIVES, "bins × parameters")
+        if name not in self.observations:
+            hint = suggestion(name, self.observations)
+            self.root["observations"].fail(f"none is for '{name}'. {hint}")
+        data = self.observations[name]["data"]
+        observed = data.numbers(bins)
+        for k in np.flatnonzero(observed < 0)[:1]:
+            data.elements()[k].fail(f"the count observed in '{name}' is negative.")
+        with node.blamed():
+            return Channel(name, observed, tuple(samples))
 
-def _read_samples(channel: Node, name: str, sets: dict[str, ParameterSet]) -> list[_Sample]:
-    channel.mapping(("name", "samples"))
-    nodes = _some(channel["samples"], "sample").named()
-    if len(nodes) > MAX_SAMPLES:
-        channel["samples"].fail(f"{len(nodes)} samples are over the limit of {MAX_SAMPLES}.")
-    samples: list[_Sample] = []
-    for node in nodes.values():
-        node.mapping(("name", "data", "modifiers"))
-        counts = node["data"].numbers()
+    def _sample(self, node: Node, channel: str, first: Node) -> Sample:
+        name, data = node.mapping(("name", "data", "modifiers"))["name"], node["data"]
+        counts = data.numbers()
         if not len(counts):
-            node["data"].fail("there must be at least one bin.")
-        if samples and len(counts) != len(samples[0].counts):
-            first = f"{samples[0].node['data'].path} has {len(samples[0].counts)}"
-            node["data"].fail(f"this sample of '{name}' has {len(counts)} bins, but {first}.")
-        uses: dict[tuple[str, str], _Use] = {}
-        for modifier in node["modifiers"].elements():
-            use = _read_modifier(modifier, name, counts, sets)
-            twin = uses.setdefault((use.kind, use.parameters.name), use)
-            if twin is not use:
-                modifier.fail(
-                    f"the sample already has the {use.kind} '{use.parameters.name}', at "
-                    f"{twin.node.path}. pyhf would apply it once and ROOT twice; remove one."
+            data.fail("there must be at least one bin.")
+        if len(counts) != len(first.value):
+            other = f"{first.path} has {len(first.value)}"
+            data.fail(f"this sample of '{channel}' has {len(counts)} bins, but {other}.")
+        modifiers: dict[tuple[str, str], Modifier] = {}
+        for one in node["modifiers"].elements():
+            m = self._modifier(one, channel, counts)
+            if modifiers.setdefault((m.kind, m.name), m) is not m:
+                one.fail(
+                    f"the sample already has the {m.kind} '{m.name}'. pyhf would apply it once "
+                    "and ROOT twice; remove one."
                 )
-        samples.append(_Sample(node, counts, list(uses.values())))
-    return samples
+        with node.blamed():
+            return Sample(name, counts, tuple(modifiers.values()))
+
+    def _modifier(self, node: Node, channel: str, counts: Array) -> Modifier:
+        node.mapping(("name", "type", "data"))
+        name, kind = node["name"].text(), node["type"].text()
+        own, bins = self._parameters(node, name, kind), len(counts)
+        if kind == "histosys":
+            data = node["data"]
+            down, up = data["lo_data"].numbers(bins), data["hi_data"].numbers(bins)
+            return HistoSys.unchecked(own.scalar, down, up, name)
+        if kind == "normsys":
+            lo, hi = node["data"]["lo"], node["data"]["hi"]
+            factors = lo.number(), hi.number()
+            try:
+                return NormSys(own.scalar, *factors, name=name)
+            except ValueError as error:
+                (lo if factors[0] <= 0 else hi).fail(str(error))
+        if kind in ("staterror", "shapesys"):
+            own.bins[channel], errors = bins, node["data"].numbers(bins)
+            # Converters multiply a relative error by the content, which may be negative.
+            for k in np.flatnonzero((errors < 0) & (counts > 0))[:1]:
+                node["data"].elements()[k].fail(f"the uncertainty of {kind} '{name}' is negative.")
+            return BIN_KINDS[kind](name, abs(errors))
+        if node.get("data").value is not None:
+            node["data"].fail(f"a {kind} has no data; write null.")
+        if kind != "shapefactor":
+            return NormFactor(own.scalar, name=name)
+        if own.bins and own.size != bins:
+            node.fail(f"'{name}' has {bins} bins here, but {own.size} at {own.node.path}.")
+        own.bins[channel] = bins
+        return BIN_KINDS[kind](name)
+
+    def _parameters(self, node: Node, name: str, kind: str) -> ParameterSet:
+        if kind not in FAMILIES:
+            node["type"].fail(f"'{kind}' is not a type of modifier. {suggestion(kind, FAMILIES)}")
+        if not name:
+            node["name"].fail("a modifier needs a name.")
+        own = self.sets.get(name) or self.measurement.add(node)
+        if own.family != FAMILIES[kind] or (kind == "shapesys" and own.node is not node):
+            node["name"].fail(
+                f"the {kind} '{name}' cannot share its name with the {own.node['type'].value} at "
+                f"{own.node.path}. Rename one."
+            )
+        return own
 
 
-def _read_modifier(node: Node, channel: str, counts: Array, sets: dict[str, ParameterSet]) -> _Use:
-    node.mapping(("name", "type", "data"))
-    name, kind = node["name"].text(), node["type"].text()
-    if kind not in _FAMILIES:
-        node["type"].fail(f"'{kind}' is not a type of modifier. {suggestion(kind, _FAMILIES)}")
-    if not name:
-        node["name"].fail("a modifier needs a name.")
-    if name not in sets:
-        sets[name] = ParameterSet(name, _FAMILIES[kind], node)
-    own = sets[name]
-    if own.family != _FAMILIES[kind] or (kind == "shapesys" and own.node is not node):
-        node["name"].fail(
-            f"the {kind} '{name}' cannot share its name with the {own.node['type'].value} at "
-            f"{own.node.path}. Rename one."
-        )
-    numbers: Any = None
-    if kind == "normsys":
-        data = node["data"]
-        numbers = data["lo"].number(), data["hi"].number()
-    elif kind == "histosys":
-        data = node["data"]
-        numbers = data["lo_data"].numbers(len(counts)), data["hi_data"].numbers(len(counts))
-    elif kind in ("staterror", "shapesys"):
-        numbers = node["data"].numbers(len(counts))
-        # Converters multiply a relative error by the content, which may be negative.
-        for k in np.flatnonzero((numbers < 0) & (counts > 0))[:1]:
-            node["data"].elements()[k].fail(f"the uncertainty of {kind} '{name}' is negative.")
-        own.add(channel, counts, numbers)
-    elif node.get("data").value is not None:
-        node["data"].fail(f"a {kind} has no data; write null.")
-    if kind == "shapefactor":
-        if own.channels and own.size != len(counts):
-            node.fail(f"'{name}' has {len(counts)} bins here, but {own.size} at {own.node.path}.")
-        own.add(channel, counts, 0 * counts)
-    return _Use(node, kind, own, numbers)
+def _some(node: Node, what: str) -> dict[str, Node]:
+    return node.named() or node.fail(f"there must be at least one {what}.")
 
 
-def _check_size(
-    node: Node, channels: dict[str, list[_Sample]], sets: dict[str, ParameterSet]
-) -> None:
-    sizes = {name: own.size for name, own in sets.items()}
-    bins = {name: len(samples[0].counts) for name, samples in channels.items()}
-    checks = [
-        (sum(sizes.values()), MAX_PARAMETERS, "parameters"),
-        (sum(bins.values()), MAX_BINS, "bins"),
-    ]
-    for name, samples in channels.items():
-        used = {use.parameters.name for sample in samples for use in sample.uses}
-        product = bins[name] * sum(sizes[key] for key in used)
-        checks.append((product, MAX_DERIVATIVES, f"bins × parameters in '{name}'"))
-    for count, limit, what in checks:
-        if count > limit:
-            node.fail(f"{count} {what} are over the limit of {limit}.")
-
-
-def _channel(node: Node, data: Node, samples: list[_Sample]) -> Channel:
-    name, observed = node["name"].value, data.numbers(len(samples[0].counts))
-    for k in np.flatnonzero(observed < 0)[:1]:
-        data.elements()[k].fail(f"the count observed in '{name}' is negative.")
-    built = []
-    for sample in samples:
-        modifiers = tuple(_modifier(use, name) for use in sample.uses)
-        with sample.node.blamed():
-            built.append(Sample(sample.node["name"].value, sample.counts, modifiers))
-    with node.blamed():
-        return Channel(name, observed, tuple(built))
-
-
-def _modifier(use: _Use, channel: str) -> Modifier:
-    name, parameters = use.parameters.name, use.parameters.in_channel(channel)
-    if use.kind in _PER_BIN:
-        return _PER_BIN[use.kind](name, use.numbers, factors=parameters)
-    if use.kind == "histosys":
-        return HistoSys(parameters[0], *use.numbers, name=name)
-    if use.kind == "normsys":
-        try:
-            return NormSys(parameters[0], *use.numbers, name=name)
-        except ValueError as error:
-            use.node["data"]["lo" if use.numbers[0] <= 0 else "hi"].fail(str(error))
-    return NormFactor(parameters[0], name=name)
+def _limit(node: Node, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        node.fail(f"{count} {what} are over the limit of {limit}.")

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.variables import UnknownName, suggestion
-from .json_files import Node, check_nesting, read_json
+from .json_files import read_json
+from .nodes import Node
 
 #: The most text that "copy" operations may add, since each can double the document.
 MAX_COPIED = 32 * 2**20
@@ -113,48 +114,48 @@ def _read_patch(source: Any, name: str) -> Patch | Node:
 
 
 def apply_patches(
-    workspace: Node, patches: list[Patch | Node], settings: Callable[[Node], Node], *, own: bool
+    workspace: Node, patches: list[Patch | Node], settings: Callable[[Node], Node]
 ) -> Node:
-    """The patched workspace; it is changed in place if it is our `own`.
-
-    As in pyhf, paths under /parameters refer to the measurement's `settings`.
-    """
+    """The patched workspace. As in pyhf, paths under /parameters refer to its `settings`."""
     import jsonpatch
     import jsonpointer
 
+    faults = jsonpatch.JsonPatchException, jsonpointer.JsonPointerException
+    root, copied = Node(workspace.value, workspace.key), 0
     for patch in patches:
         if isinstance(patch, Patch):
             _verify(patch.digests, workspace)
-    root = Node(workspace.value if own else copy.deepcopy(workspace.value), workspace.key)
-    copied = 0
-    for patch in patches:
         for step in (patch.operations if isinstance(patch, Patch) else patch).elements():
-            operation = copy.deepcopy(dict(step.mapping()))
-            kind, target = step["op"].text(), step["path"].text()
-            for key in {"path", "from"} & set(operation):
+            operation, kind, target = dict(step.mapping()), step["op"].text(), step["path"].text()
+            for key in operation.keys() & {"from", "path"}:
                 if step[key].text().split("/")[:2] == ["", "parameters"]:
                     operation[key] = settings(root).path + operation[key]
             try:
-                if kind == "copy":
-                    source = jsonpointer.resolve_pointer(root.value, operation["from"])
-                    copied += len(json.dumps(source, default=list))
-                if copied <= MAX_COPIED:
-                    root.value = jsonpatch.apply_patch(root.value, [operation], in_place=True)
-            except (
-                jsonpatch.JsonPatchException,
-                jsonpointer.JsonPointerException,
-                LookupError,
-                RecursionError,
-                TypeError,
-                ValueError,
-            ) as error:
+                parts = [operation]
+                if kind in ("copy", "move"):
+                    value = jsonpointer.resolve_pointer(root.value, operation["from"])
+                    parts = [{"op": "remove", "path": operation["from"]}] * (kind == "move")
+                    parts.append({"op": "add", "path": operation["path"], "value": value})
+                    copied += len(json.dumps(value, default=list)) * (kind == "copy")
+                if copied > MAX_COPIED:
+                    raise ValueError(f"patches copy more than the limit of {MAX_COPIED >> 20} MiB")
+                for part in parts:
+                    own = _copied_along(root.value, jsonpointer.JsonPointer(part["path"]))
+                    root.value = jsonpatch.apply_patch(own, [part], in_place=True)
+            except (*faults, LookupError, RecursionError, TypeError, ValueError) as error:
                 # The libraries' messages can quote the whole workspace.
                 step.fail(f"cannot {kind} {target} in {workspace.source}: {str(error)[:120]}")
-            if copied > MAX_COPIED:
-                step.fail(f"the patches copy more than the limit of {MAX_COPIED // 2**20} MiB.")
-    patched = Node(root.value, f"{workspace.source} as patched")
-    check_nesting(patched)
-    return patched
+    return Node(root.value, f"{workspace.source} as patched")
+
+
+def _copied_along(document: Any, pointer: Any) -> Any:
+    """A copy that can be changed at `pointer`, and shares everything else."""
+    document = parent = copy.copy(document)
+    for part in pointer.parts[:-1]:
+        child = copy.copy(pointer.walk(parent, part))
+        parent[pointer.get_part(parent, part)] = child
+        parent = child
+    return document
 
 
 def _verify(digests: Node, workspace: Node) -> None:

@@ -6,6 +6,7 @@ import hashlib
 import json
 
 import jsonpatch
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -44,9 +45,9 @@ def test_encodings_line_ends_and_integers(tmp_path, encoding, name):
         ("a.json", b'{"channels": [\n1,]}', "line 2"),
         ("a.json", '{"é": 1}'.encode("latin-1"), "not UTF-8"),
         ("a.json.gz", gzip.compress(b"[1, 2, 3]")[:-9], "not a whole gzip"),
-        ("a.json", b'{"a": {"b": 1, "b": 2}}', "at /a/b: this key comes twice"),
-        ("a.json", b"[" * 70 + b"]" * 70, "nested more than 64"),
-        ("a.json", b"[" * 100_000, "nested more than 64"),
+        ("a.json", b'{"a": {"b": 1, "b": 2}}', 'duplicate key "b" at line 1'),
+        ("a.json", b"[" * 100_000, "recursion limit"),
+        ("a.json", b'{"distributions": []}', "Read it with load_hs3"),
         ("a.json", b"[]", "at the top: expected an object"),
     ],
     ids=range(8),
@@ -173,6 +174,30 @@ def test_patches_in_every_form_leave_their_inputs_alone(tmp_path):
         psm.load_histfactory(workspace, [patch, [change("/channels/3/name", "x")]])
 
 
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.integers(0, 999), st.integers(0, 999))
+def test_patching_equals_the_library_and_changes_nothing(one, other):
+    before, after = (random_workspace(seed, 2, 2) for seed in (one, other))
+    steps = [
+        {"op": "copy", "from": "/channels/0", "path": "/channels/-"},
+        {"op": "move", "from": "/channels/0", "path": "/channels/1/samples/0/spare"},
+        {"op": "remove", "path": "/channels/1/samples/0/spare/samples/0"},
+    ]
+    steps += jsonpatch.make_patch(jsonpatch.apply_patch(before, steps), after).patch
+    kept, root = copy.deepcopy((before, steps)), json_files.read_json(before)
+    assert patches.apply_patches(root, patches.read_patches(steps), None).value == after
+    assert (before, steps) == kept
+
+
+def test_arrays_stand_for_lists_and_share_is_checked():
+    workspace = small_workspace()
+    workspace["observations"][0]["data"] = np.array([58, 29], dtype=np.uint8)
+    workspace["channels"][0]["samples"][1]["data"] = np.array([50, 0, 20], dtype=np.float32)[::2]
+    assert psm.load_histfactory(workspace).nll() == NLL
+    with pytest.raises(TypeError, match="list of Parameter"):
+        psm.load_histfactory(workspace, share=["mu"])
+
+
 def test_patch_sets():
     workspace = small_workspace()
     digest = hashlib.sha256(json.dumps(workspace, sort_keys=True).encode()).hexdigest()
@@ -205,7 +230,9 @@ def test_a_published_background_only_workspace_fits():
 def test_writing_is_all_or_nothing(tmp_path):
     path = tmp_path / "a.json.gz"
     json_files.write_json({"é": [1.5]}, path)
-    with pytest.raises(ValueError, match="not JSON compliant"):
-        json_files.write_json([float("nan")], path)
+    with pytest.raises(TypeError):
+        json_files.write_json([1.5, object()], path)
+    with pytest.raises(FileNotFoundError, match="there is no folder"):
+        json_files.write_json([], tmp_path / "absent" / "a.json")
     assert json_files.read_json(path).value == {"é": [1.5]}
     assert list(tmp_path.iterdir()) == [path]

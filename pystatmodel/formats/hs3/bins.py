@@ -15,7 +15,7 @@ from ...model.columns import Array
 from ...model.histograms import Histogram
 from ...model.template import element
 from ...model.variables import Variable
-from ..json_files import Node
+from ..nodes import Node
 from .document import Document
 from .draft import Draft, Entry, axis
 
@@ -38,7 +38,7 @@ class Binned:
 def write_axis(name: str, edges: Array) -> Entry:
     if np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges))):
         return axis(name, edges[0], edges[-1]) | {"nbins": len(edges) - 1}
-    return {"name": name, "edges": edges.tolist()}
+    return {"name": name, "edges": edges}
 
 
 def read_edges(axes: Node, bins: int) -> list[Array]:
@@ -72,9 +72,9 @@ def write_histogram(draft: Draft, variables: Sequence[Variable], histogram: Hist
         edges = np.append(lower[order], upper[order][-1] + is_category)
         axes.append(write_axis(draft.variable(v), edges))
     index = np.ix_(*orders)
-    entry: Entry = {"axes": axes, "contents": histogram.counts[index].ravel().tolist()}
+    entry: Entry = {"axes": axes, "contents": histogram.counts[index].ravel()}
     if histogram.variances is not None:
-        sigma = np.sqrt(histogram.variances[index]).ravel().tolist()
+        sigma = np.sqrt(histogram.variances[index]).ravel()
         entry["uncertainty"] = {"type": "gaussian_uncertainty", "sigma": sigma}
     return entry
 

@@ -12,7 +12,7 @@ from ...expression import Expression, substitute, symbols
 from ...likelihood import Constraint
 from ...model import Formula, Observable, Parameter, Poisson
 from ...model.columns import for_users
-from ..json_files import Node
+from ..nodes import Node
 from . import shapes
 from .datasets import as_asimov, read_columns, write_channel
 from .distributions import Models, write_pdf

@@ -13,7 +13,7 @@ from ...expression.graph import apply
 from ...likelihood import GaussianLikelihood
 from ...likelihood.gaussian import GaussianTerm
 from ...model import Observable
-from ..json_files import Node
+from ..nodes import Node
 from .datasets import add_channel, read_rows
 from .document import Document, look_up
 from .draft import Draft, axis

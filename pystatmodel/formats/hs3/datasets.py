@@ -16,7 +16,7 @@ from ...likelihood.unbinned import WEIGHT, UnbinnedTerm
 from ...model import PDF, Category, Observable
 from ...model.columns import Array, Columns, for_users
 from ...model.regions import boxes
-from ..json_files import Node
+from ..nodes import Node
 from .bins import arranged, observables_of, write_histogram
 from .distributions import write_pdf
 from .document import Document, by_type, look_up
@@ -37,9 +37,9 @@ def write_rows(draft: Draft, columns: Columns, weights: Array | None = None) -> 
     named = dict(sorted((draft.variable(o), o) for o in columns))
     entry = {
         "axes": [axis(name, o.lower, o.upper) for name, o in named.items()],
-        "entries": np.column_stack([columns[o] for o in named.values()]).tolist(),
+        "entries": np.column_stack([columns[o] for o in named.values()]),
     }
-    return entry if weights is None else entry | {"weights": weights.tolist()}
+    return entry if weights is None else entry | {"weights": weights}
 
 
 def write_channel(draft: Draft, term: UnbinnedTerm | BinnedTerm, wanted: str) -> str:
@@ -53,7 +53,7 @@ def write_channel(draft: Draft, term: UnbinnedTerm | BinnedTerm, wanted: str) ->
         if "uncertainty" in fields:
             draft.note(f"The weights of '{name}' are scaled bin by bin; ROOT takes them as counts.")
             # An empty bin does not show its scale.
-            draft.annotate("data", name, scales=term.table.columns[SCALE].tolist())
+            draft.annotate("data", name, scales=term.table.columns[SCALE])
     else:
         columns = {o: term.table.columns[o] for o in term.model.observables}
         fields = write_rows(draft, columns, term.weights)
@@ -110,17 +110,11 @@ def _write_ranges(draft: Draft, term: UnbinnedTerm | BinnedTerm, name: str, labe
 
 def read_rows(entry: Node) -> tuple[Array, Array | None]:
     """The (events, axes) table of an unbinned dataset, and its weights."""
-    entries, width = entry["entries"], len(entry["axes"].elements())
-    rows = entries.value
-    regular = isinstance(rows, list) and all(type(r) is list and len(r) == width for r in rows)
-    try:
-        flat = Node([x for row in rows for x in row] if regular else None, "").numbers()
-    except ValueError:  # again, slowly, to name the fault
-        flat = np.array([row.numbers(width) for row in entries.elements()])
-    weights = entry["weights"].numbers(len(rows)) if "weights" in entry else None
+    table = entry["entries"].table(len(entry["axes"].elements()))
+    weights = entry["weights"].numbers(len(table)) if "weights" in entry else None
     if "entries_uncertainties" in entry:
         entry["entries_uncertainties"].fail("uncertainties of entries cannot be fitted.")
-    return flat.reshape(len(rows), width), weights
+    return table, weights
 
 
 def read_columns(

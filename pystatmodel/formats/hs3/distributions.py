@@ -24,7 +24,7 @@ from ...model.kde import KDE
 from ...model.marginal import Marginal
 from ...model.morph import Morph
 from ...model.variables import Variable, by_name, suggestion
-from ..json_files import Node
+from ..nodes import Node
 from . import shapes
 from .bins import arranged, observables_of, write_histogram
 from .document import Document, by_type, look_up, read_label

@@ -11,7 +11,7 @@ from ...expression import Expression, lift, ordered
 from ...expression.operations import join, polynomial
 from ...model import Category, Observable, Parameter
 from ...model.variables import Variable, suggestion
-from ..json_files import Node
+from ..nodes import Node
 from .parsing import names_in, parse
 
 #: The version of what `save_hs3` writes under `misc`. Earlier ones must stay readable.

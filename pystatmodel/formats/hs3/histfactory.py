@@ -28,17 +28,17 @@ from ...likelihood.histfactory import (
     ShapeSys,
     StatError,
 )
+from ...likelihood.histfactory.modifiers import BIN_KINDS
 from ...model import Gaussian, Parameter
 from ...model.columns import Array
 from ...model.pdf import describe
-from ..json_files import Node
+from ..nodes import Node
 from .bins import projected, read_binned, read_edges, write_axis
 from .datasets import add_channel, read_rows
 from .document import Default, Document, by_type, look_up
 from .draft import Draft, Entry, identifier
 
 _LAWS = {"Gauss": "gaussian", "Poisson": "poisson"}
-_BIN_KINDS = {kind.kind: kind for kind in (ShapeFactor, ShapeSys, StatError)}
 #: ROOT's defaults.
 _ALPHA, _FACTOR, _SHAPE = Default(0, -5, 5), Default(1, -3, 5), Default(1, 0, 1000)
 
@@ -109,8 +109,8 @@ class Writer:
         samples: list[Entry] = []
         ours = []
         for k, sample in enumerate(channel.samples):
-            data = {"contents": sample.counts.tolist()}
-            data |= {"errors": errors[sample].tolist()} if sample in errors else {}
+            data = {"contents": sample.counts}
+            data |= {"errors": errors[sample]} if sample in errors else {}
             modifiers = [self._modifier(m, (sample, m) in stat) for m in sample.modifiers]
             name = identifier(sample.name)
             name += f"_{k}" * any(name == other["name"] for other in samples)
@@ -130,9 +130,7 @@ class Writer:
             **extras,
         )
         draft.annotate("distributions", pdf, name=channel.name, label=channel.label, samples=ours)
-        return add_channel(
-            draft, label, pdf, "binned", axes=axes, contents=channel.observed.tolist()
-        )
+        return add_channel(draft, label, pdf, "binned", axes=axes, contents=channel.observed)
 
     def _implied_errors(self, modifier: Modifier) -> tuple[str, Array]:
         """The type of the constraints on per-bin factors, and their widths; 0 for none."""
@@ -162,13 +160,13 @@ class Writer:
             return entry | {
                 "type": "shapesys",
                 "constraint_type": law,
-                "data": {"vals": widths.tolist()},
+                "data": {"vals": widths},
             }
         entry["parameter"] = names[0]
         if isinstance(m, NormSys):
             entry["data"] = {"lo": m.down, "hi": m.up}
         elif isinstance(m, HistoSys):
-            entry["data"] = {"lo": {"contents": m.down.tolist()}, "hi": {"contents": m.up.tolist()}}
+            entry["data"] = {"lo": {"contents": m.down}, "hi": {"contents": m.up}}
         if plain and (auxiliary := self._measured.get(m.expressions[0])):
             self._attached.add(auxiliary)
             entry["constraint_name"] = self._distribution(auxiliary)
@@ -291,7 +289,7 @@ class Reader:
             code.fail("a histosys can be read with the interpolation 4 only.")
         bins = len(sample["data"]["contents"].value)
         down, up = (one["data"][side]["contents"].numbers(bins) for side in ("lo", "hi"))
-        return HistoSys(alpha, down, up, name=name)
+        return HistoSys.unchecked(alpha, down, up, name)
 
     def _factors(self, one: Node, stem: str, widths: Array, law: Node, least: float) -> Any:
         """One for each bin. Those whose width is above 0 are constrained."""
@@ -374,7 +372,7 @@ def _as_it_was(modifier: Modifier, ours: Node) -> Modifier:
     """With the name and the kind that the file's own fields could not hold."""
     if not ours.mapping():
         return modifier
-    name, kind = ours["name"].text(), _BIN_KINDS.get(ours["type"].text())
+    name, kind = ours["name"].text(), BIN_KINDS.get(ours["type"].text())
     if kind and isinstance(modifier, BinFactors):
         return kind(name, modifier.uncertainties, factors=modifier.factors)
     return modifier.changed(name=name)

@@ -7,7 +7,8 @@ from typing import Any
 from ...likelihood import BaseLikelihood, Constraint, SimultaneousLikelihood
 from ...likelihood.histfactory import Auxiliary, Description, HistFactory
 from ...model import Parameter
-from ..json_files import Node, read_json
+from ..json_files import read_json
+from ..nodes import Node
 from . import histfactory
 from .constraints import constraint_on_rows, read_constraint
 from .correlated import read_correlated

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ...model.variables import suggestion
-from ..json_files import Node
+from ..nodes import Node
 from .document import Document, listing, look_up
 
 

@@ -9,7 +9,7 @@ from ... import model
 from ...expression import ONE, ZERO, Expression
 from ...expression.operations import join, polynomial
 from ...model import PDF
-from ..json_files import Node
+from ..nodes import Node
 from .document import Document, one_or_more
 from .draft import Draft
 

@@ -4,21 +4,18 @@
 `description` of any such likelihood, or of its `HistFactoryTerm`, gives it back as it now is.
 """
 
-from .description import (
-    Auxiliary,
+from .description import Auxiliary, Channel, Description, Sample
+from .likelihood import HistFactory
+from .modifiers import (
     BinFactors,
-    Channel,
-    Description,
     HistoSys,
     Modifier,
     NormFactor,
     NormSys,
-    Sample,
     ShapeFactor,
     ShapeSys,
     StatError,
 )
-from .likelihood import HistFactory
 from .prediction import ChannelPrediction, Prediction
 from .term import HistFactoryTerm
 

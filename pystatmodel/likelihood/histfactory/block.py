@@ -17,9 +17,10 @@ import numpy as np
 
 from ...expression import Expression
 from ...fitting.objective import Array, Indices
-from .description import BinFactors, Channel, HistoSys, NormFactor
+from .description import Channel
 from .interpolation import Responses
 from .linear import LinearMap
+from .modifiers import BinFactors, HistoSys, NormFactor
 
 #: An input: its expression, its role, and how many times the same cell already has that.
 Slot = tuple[Expression, str, int]

@@ -2,64 +2,49 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...expression import Expression
-from ...fitting.matrices import Mask
 from ...fitting.objective import Array
 from ...model.variables import Parameter, parameters_of
-from .description import (
-    Auxiliary,
-    BinFactors,
-    Channel,
-    Description,
-    HistoSys,
-    Modifier,
-    NormSys,
-    Sample,
-)
-
-#: The bounds of per-bin parameters, by the modifier's kind.
-BIN_BOUNDS = {"shapefactor": (0.0, 10.0), "shapesys": (1e-10, 10.0), "staterror": (1e-10, 10.0)}
-Use = tuple[Channel, Sample, BinFactors]
+from .description import Auxiliary, Channel, Description, Sample
+from .modifiers import BinFactors, HistoSys, NormSys
 
 
-def bin_constraints(kind: str, counts: Array, variances: Array) -> tuple[Array, Array, Mask]:
-    """Each bin's observed value and `Auxiliary.scale`, and whether it has anything to measure.
-
-    A bin without content or uncertainty keeps a measurement of scale 1, and its factor is fixed.
-    """
-    valid = (counts > 0) & (variances > 0)
-    with np.errstate(all="ignore"):
-        relative = np.sqrt(np.where(valid, variances, 1.0)) / np.where(valid, counts, 1.0)
-        if kind == "staterror":
-            return np.ones(len(counts)), relative, valid
-        return relative**-2, relative**-2, valid
+class _Use(NamedTuple):
+    channel: Channel
+    sample: Sample
+    modifier: BinFactors
 
 
-def complete(channels: Sequence[Channel], exempt: Collection[object]) -> Description:
+def complete(channels: Sequence[Channel], exempt: Collection[object] = ()) -> Description:
     """The whole model. The parameters named in `exempt` get no auxiliary measurement."""
-    uses: dict[str, list[Use]] = {}
+    uses: dict[str, list[_Use]] = {}
     alphas: dict[Expression, None] = {}
     for channel in channels:
         for sample in channel.samples:
             for modifier in sample.modifiers:
-                if isinstance(modifier, BinFactors):
-                    name = modifier.name or f"staterror_{channel.name}"
-                    uses.setdefault(name, []).append((channel, sample, modifier))
-                elif isinstance(modifier, NormSys | HistoSys):
+                if isinstance(modifier, HistoSys | NormSys):
                     alphas[modifier.alpha] = None
+                elif isinstance(modifier, BinFactors):
+                    name = modifier.name or f"staterror_{channel.name}"
+                    uses.setdefault(name, []).append(_Use(channel, sample, modifier))
     auxiliaries = [Auxiliary(p.name, "gaussian", p, 0.0, 1.0) for p in parameters_of(*alphas)]
-    filled: dict[tuple[Channel, Sample, Modifier], Modifier] = {}
+    filled: dict[Any, BinFactors] = {}
     for name, own in uses.items():
-        modifiers, measured = _fill(name, own)
-        filled |= dict(zip(own, modifiers, strict=True))
-        auxiliaries += measured
+        first = 0
+        for group in _sharing_factors(name, own):
+            modifiers, measured = _fill(name, group, first)
+            filled |= zip(group, modifiers, strict=True)
+            auxiliaries += measured
+            first += len(group[0].sample.counts)
 
     def finished(channel: Channel, sample: Sample) -> Sample:
-        modifiers = (filled.get((channel, sample, m), m) for m in sample.modifiers)
+        modifiers = [filled.get((channel, sample, m), m) for m in sample.modifiers]
         return sample.changed(modifiers=tuple(modifiers))
 
     return Description(
@@ -68,43 +53,66 @@ def complete(channels: Sequence[Channel], exempt: Collection[object]) -> Descrip
     )
 
 
-def _fill(name: str, uses: list[Use]) -> tuple[list[BinFactors], list[Auxiliary]]:
-    """The modifiers of one name with their factors, and the measurements of those."""
-    channel, sample, first = uses[0]
-    kind, bins = first.kind, len(sample.counts)
-    for other_channel, other_sample, other in uses[1:]:
-        if other.kind != kind or other.factors != first.factors or len(other_sample.counts) != bins:
-            fault = "they differ in kind, factors or number of bins"
-        elif kind == "shapesys":
-            fault = "a ShapeSys belongs to one sample"
-        elif kind == "staterror" and other_channel is not channel:
-            fault = "a StatError belongs to one channel"
-        elif kind == "staterror" and sum(s is other_sample for _, s, _ in uses) > 1:
-            fault = "a sample has one StatError"
-        else:
-            continue
-        raise ValueError(
-            f"Modifiers of '{sample.name}' in '{channel.name}' and of '{other_sample.name}' in "
-            f"'{other_channel.name}' are both called '{name}', but {fault}. Rename one."
-        )
-    modifiers = [m.changed(name=name) for _, _, m in uses]
-    valid = np.ones(bins, dtype=bool)
-    if kind != "shapefactor":
-        errors = [_uncertainties(*use) for use in uses]
-        modifiers = [m.changed(uncertainties=e) for m, e in zip(modifiers, errors, strict=True)]
-        counts = np.sum([s.counts for _, s, _ in uses], axis=0)
-        observed, scales, valid = bin_constraints(kind, counts, np.square(errors).sum(axis=0))
-    factors = first.factors or tuple(
-        Parameter(f"{name}[{k}]", 1.0, bounds=BIN_BOUNDS[kind], fixed=not valid[k])
-        for k in range(bins)
+def _sharing_factors(name: str, uses: list[_Use]) -> list[list[_Use]]:
+    """The modifiers of one name. A staterror has other factors in each channel, numbered on."""
+    for one, other in itertools.pairwise(uses):
+        if fault := _clash(one, other):
+            raise ValueError(
+                f"Modifiers of '{one.sample.name}' in '{one.channel.name}' and of "
+                f"'{other.sample.name}' in '{other.channel.name}' are both called '{name}', but "
+                f"{fault}. Rename one."
+            )
+    if uses[0].modifier.kind != "staterror":
+        return [uses]
+    uses = sorted(uses, key=lambda use: use.channel.name)
+    return [list(group) for _, group in itertools.groupby(uses, lambda use: use.channel)]
+
+
+def _clash(one: _Use, other: _Use) -> str | None:
+    kind = one.modifier.kind
+    if other.modifier.kind != kind:
+        return "they differ in kind"
+    if kind == "shapesys":
+        return "a ShapeSys belongs to one sample"
+    if kind == "staterror" and one.channel is not other.channel:
+        return None
+    if kind == "staterror" and one.sample is other.sample:
+        return "a sample has one StatError"
+    sizes = len(one.sample.counts), len(other.sample.counts)
+    if one.modifier.factors != other.modifier.factors or sizes[0] != sizes[1]:
+        return "they differ in their factors or their number of bins"
+    return None
+
+
+def _fill(name: str, uses: list[_Use], first: int) -> tuple[list[BinFactors], list[Auxiliary]]:
+    """The modifiers with their factors, numbered from `first`, and the measurements of those."""
+    model = uses[0].modifier
+    names = [f"{name}[{first + k}]" for k in range(len(uses[0].sample.counts))]
+    if model.kind == "shapefactor":
+        factors = model.factors or tuple(Parameter(key, 1.0, bounds=(0, 10)) for key in names)
+        return [use.modifier.changed(factors=factors) for use in uses], []
+    errors = [_uncertainties(*use) for use in uses]
+    with np.errstate(all="ignore"):
+        counts = np.sum([use.sample.counts for use in uses], axis=0)
+        total = np.sqrt(np.square(errors).sum(axis=0))
+        # A bin without content or uncertainty keeps a measurement of scale 1; its factor is fixed.
+        valid = (counts > 0) & (total > 0)
+        relative = np.where(valid, total / counts, 1.0)
+        is_gaussian = model.kind == "staterror"
+        scales = (relative if is_gaussian else relative**-2).tolist()
+    factors = model.factors or tuple(
+        Parameter(key, 1.0, bounds=(1e-10, 10), fixed=not free)
+        for key, free in zip(names, valid.tolist(), strict=True)
     )
-    modifiers = [m.changed(factors=factors) for m in modifiers]
-    if kind == "shapefactor":
-        return modifiers, []
-    law = "gaussian" if kind == "staterror" else "poisson"
+    modifiers = [
+        use.modifier.changed(name=name, uncertainties=own, factors=factors)
+        for use, own in zip(uses, errors, strict=True)
+    ]
     return modifiers, [
-        Auxiliary(f"{name}[{k}]", law, factors[k], observed[k], scales[k])  # type: ignore[arg-type]
-        for k in range(bins)
+        Auxiliary(key, "gaussian", factor, 1.0, scale)
+        if is_gaussian
+        else Auxiliary(key, "poisson", factor, scale, scale)
+        for key, factor, scale in zip(names, factors, scales, strict=True)
     ]
 
 

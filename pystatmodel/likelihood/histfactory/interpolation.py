@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from ...fitting.objective import Array
-from .description import NormFactor, NormSys
+from .modifiers import NormFactor, NormSys
 
 _DEGREE = 6
 _BASIS = np.eye(_DEGREE + 1)
