@@ -13,12 +13,19 @@ from pystatmodel.display.models import (
     plot_points,
 )
 from pystatmodel.display.optional import require
-from pystatmodel.display.parameters import plot_contours, plot_correlation, plot_impacts, plot_scan
+from pystatmodel.display.parameters import (
+    plot_contours,
+    plot_correlation,
+    plot_impacts,
+    plot_pulls,
+    plot_scan,
+)
 from pystatmodel.display.progress_bar import progress
 from pystatmodel.display.report import Report, Result, Table, format_measurement
 from pystatmodel.display.style import (
     PALETTE,
     Markup,
+    add_title,
     axis_label,
     level_label,
     new_axes,
@@ -32,6 +39,7 @@ __all__ = [
     "Report",
     "Result",
     "Table",
+    "add_title",
     "axis_label",
     "count_pulls",
     "format_measurement",
@@ -47,6 +55,7 @@ __all__ = [
     "plot_fit",
     "plot_impacts",
     "plot_points",
+    "plot_pulls",
     "plot_scan",
     "poisson_interval",
     "progress",

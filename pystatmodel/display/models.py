@@ -10,14 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from pystatmodel.display import style
 from pystatmodel.display.counts import count_pulls, poisson_interval
+from pystatmodel.display.panel import pull_panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 Band = tuple[ArrayLike, ArrayLike]
-_PULL_PANEL = "pulls"
-_LARGEST_PULL_SHOWN = 10.0
-_CROWD = 400
+#: With more points than these, they are drawn under the curves, and then without error bars.
+_CROWD, _THRONG = 400, 5000
+#: A histogram's points carry the bin width of their scale in their id, after this.
+_WIDTH = "data-per-"
 
 
 def plot_fit(
@@ -32,6 +35,7 @@ def plot_fit(
     band: Band | None = None,
     stacked: bool = False,
     label: str = "Fit",
+    color: Any = None,
     xlabel: str = "",
     unit: str | None = None,
     categories: Sequence[str] | None = None,
@@ -41,10 +45,11 @@ def plot_fit(
 ) -> Axes:
     """Draw a histogram of data, the fitted model and, underneath, the pulls.
 
-    `counts`, `expected` and `variances` (for weighted data) are per bin; NaN leaves a gap.
+    `counts`, `expected` and `variances` (for weighted data) are per bin; NaN counts are shaded.
     For smooth curves pass `x`, and `total`, `components` and `band` (lower, upper) in events per
     unit of x. Without `x`, `expected` is drawn as steps, and `components` and `band` are per bin.
-    `label` names the total, `unit` goes into the vertical label, and `categories` name the bins.
+    `label` and `color` are the total's, `unit` goes into the vertical label, and `categories` name
+    the bins. On axes that hold a fit already, all is scaled to that one's bin width.
     """
     edges = np.asarray(edges, float)
     widths = np.diff(edges)
@@ -63,27 +68,38 @@ def plot_fit(
     else:
         errors = np.abs(np.array(poisson_interval(counts)) - counts)
 
+    ax = style.new_axes(ax, (6.0, 5.4 if pulls else 4.5), measured=False)
     # Unequal bins are drawn as a density, so that the shape does not depend on the binning.
     equal = np.allclose(widths, widths[0], rtol=1e-4, atol=0)
-    shown_width = widths.mean() if equal else 1.0
-    per_bin = 1.0 if equal else 1 / widths
+    earlier = [line for line in ax.lines if (line.get_gid() or "").startswith(_WIDTH)]
+    shown_width = float(widths.mean()) if equal else 1.0
+    if earlier:
+        shown_width = float(str(earlier[0].get_gid()).removeprefix(_WIDTH))
+    per_bin = shown_width / (widths.mean() if equal else widths)
     centres = edges[:-1] + widths / 2
 
-    ax = style.new_axes(ax, (6.0, 5.4 if pulls else 4.5))
+    if band is not None:
+        band = np.maximum(band[0], 0), band[1]
     if x is None or total is None:
-        colour = _draw_model(ax, edges, expected, components, band, stacked, label, per_bin)
+        colour = _draw_model(ax, edges, expected, components, band, stacked, label, color, per_bin)
     else:
-        colour = _draw_model(ax, x, total, components, band, stacked, label, shown_width)
-    _draw_data(ax, centres, counts * per_bin, errors * per_bin, None if equal else widths / 2)
+        colour = _draw_model(ax, x, total, components, band, stacked, label, color, shown_width)
+    spans = None if equal else widths / 2
+    points = _draw_data(ax, centres, counts * per_bin, errors * per_bin, spans, label, colour)
+    points.set_gid(f"{_WIDTH}{shown_width!r}")
+    changes = np.flatnonzero(np.diff(np.isnan(counts), prepend=False, append=False))
+    for gap in edges[changes].reshape(-1, 2):
+        ax.axvspan(*gap, color=style.GREY, alpha=0.15, lw=0, zorder=0.5, label="Left out")
     _set_height(ax, log, floor=np.where(counts > 0, counts, np.nan) * per_bin)
     ax.set_xlim(edges[0], edges[-1])
-    style.label_axes(ax, ylabel=_events_label(shown_width, equal, unit))
+    if not earlier:
+        style.label_axes(ax, ylabel=_events_label(shown_width, equal, unit))
     style.legend(ax)
 
     bottom = ax
     if pulls:
         values = count_pulls(counts, expected, variances)
-        bottom, shown = _pull_panel(ax, centres, values)
+        bottom, shown = pull_panel(ax, centres, values)
         bottom.stairs(np.nan_to_num(shown), edges, fill=True, color=colour, alpha=0.75)
     style.label_axes(bottom, xlabel)
     _name_bins(bottom, edges, categories)
@@ -100,6 +116,7 @@ def plot_points(
     band: Band | None = None,
     pulls: ArrayLike | bool = True,
     label: str = "Fit",
+    color: Any = None,
     xlabel: str = "",
     ylabel: str = "",
     log: bool = False,
@@ -122,19 +139,30 @@ def plot_points(
             with np.errstate(divide="ignore", invalid="ignore"):
                 pulls = (y - expected) / errors
 
-    ax = bottom = style.new_axes(ax, (6.0, 4.5 if isinstance(pulls, bool) else 5.4))
+    ax = bottom = style.new_axes(ax, (6.0, 4.5 if isinstance(pulls, bool) else 5.4), measured=False)
+    colour = color
     if curve is not None:
         order = np.argsort(curve[0])
         along, line, *ends = (np.asarray(values)[order] for values in (*curve, *(band or ())))
-        _draw_model(ax, along, line, None, (ends[0], ends[1]) if ends else None, False, label)
-    _draw_data(ax, x, y, errors)
+        band = (ends[0], ends[1]) if ends else None
+        colour = _draw_model(ax, along, line, None, band, False, label, color)
+    points = _draw_data(ax, x, y, errors, None, label, colour)
+    if np.array_equal(x, np.arange(x.size)):
+        ax.locator_params(axis="x", integer=True)
     if log:
         ax.set_yscale("log")
     style.label_axes(ax, ylabel=ylabel)
     style.legend(ax)
     if not isinstance(pulls, bool):
-        bottom, shown = _pull_panel(ax, x, _column("pulls", pulls, x.size))
-        bottom.plot(x, shown, "o", color=style.ink(), markersize=_marker_size(x.size))
+        bottom, shown = pull_panel(ax, x, _column("pulls", pulls, x.size))
+        bottom.plot(
+            x,
+            shown,
+            "o",
+            color=points.get_color(),
+            markersize=points.get_markersize(),
+            rasterized=x.size > _CROWD,
+        )
     style.label_axes(bottom, xlabel)
     return ax
 
@@ -147,6 +175,7 @@ def plot_curves(
     band: Band | None = None,
     stacked: bool = False,
     label: str | None = None,
+    color: Any = None,
     xlabel: str = "",
     ylabel: str = "Probability density",
     categories: Sequence[str] | None = None,
@@ -154,9 +183,9 @@ def plot_curves(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a density and its components; as steps if `x` is one longer and so holds bin edges."""
-    ax = style.new_axes(ax)
+    ax = style.new_axes(ax, measured=False)
     label = label or ("Total" if components else "")
-    _draw_model(ax, x, total, components, band, stacked, label)
+    _draw_model(ax, x, total, components, band, stacked, label, color)
     ax.margins(x=0)
     _set_height(ax, log, floor=np.maximum(total, 1e-8 * ax.dataLim.y1))
     style.label_axes(ax, xlabel, ylabel)
@@ -206,27 +235,29 @@ def _name_bins(ax: Axes, edges: NDArray[np.float64], names: Sequence[str] | None
             (edges[1:] + edges[:-1]) / 2, list(map(style.plain, names)), minor=False, **tilt
         )
         ax.set_xticks([], minor=True)
+        if tilt:
+            style.make_room(ax)
 
 
 def _events_label(width: float, equal: bool, unit: str | None) -> str:
     if equal and not unit and np.isclose(width, 1):
         return "Events"
-    per = [f"{width:.3g}" if equal else "", style.mathtext(unit) if unit else ""]
+    per = [f"{float(f'{width:.3g}'):g}" if equal else "", style.mathtext(unit) if unit else ""]
     return style.Markup(f"Events / {' '.join(per).strip() or 'unit'}")
 
 
-def _marker_size(points: int) -> float:
-    return float(np.clip(28 / np.sqrt(max(points, 1)), 1.2, 4.5))
-
-
 def _draw_data(
-    ax: Axes, x: ArrayLike, y: ArrayLike, yerr: ArrayLike | None, xerr: ArrayLike | None = None
-) -> None:
-    size = _marker_size(np.size(x))
+    ax: Axes, x: Any, y: Any, yerr: Any, xerr: Any, fit_label: str, fit_colour: Any
+) -> Line2D:
+    """Draw points in black; in their fit's colour if the axes hold other points already."""
+    size = float(np.clip(28 / np.sqrt(max(x.size, 1)), 1.2, 4.5))
     look = {"color": style.ink(), "markersize": size, "elinewidth": size / 4, "label": "Data"}
-    if np.size(x) > _CROWD:  # So many points would hide the curves, and swell a PDF file.
+    others = [c[0].get_xydata() for c in ax.containers if c.get_label() == "Data"]
+    if others and not np.array_equal(others[0], np.column_stack([x, y]), equal_nan=True):
+        look.update(color=fit_colour, label=f"Data: {style.plain(fit_label)}")
+    if x.size > _CROWD:  # So many points would hide the curves, and swell a PDF file.
         look.update(zorder=0.95, rasterized=True, alpha=0.5)
-    ax.errorbar(x, y, yerr, xerr, "o", **look)
+    return ax.errorbar(x, y, *((yerr, xerr) if x.size <= _THRONG else ()), fmt="o", **look)[0]
 
 
 def _draw_model(
@@ -237,8 +268,9 @@ def _draw_model(
     band: Band | None,
     stacked: bool,
     label: str,
+    colour: Any,
     scale: Any = 1.0,
-) -> str:
+) -> Any:
     """Draw curves times `scale`, as steps if `x` holds bin edges; return the total's colour."""
     size = np.size(total)
     steps = np.size(x) == size + 1
@@ -249,7 +281,7 @@ def _draw_model(
 
     # A model drawn over another takes the next colours.
     first = sum(artist.get_gid() == "model" for artist in ax.get_children())
-    colour = style.series_style(first)["color"]
+    colour = style.series_style(first)["color"] if colour is None else colour
     ax.plot(x, heights("total", total), color=colour, lw=2, label=style.plain(label), gid="model")
     if band is not None:
         lower, upper = (heights("band", end) for end in band)
@@ -279,45 +311,3 @@ def _set_height(ax: Axes, log: bool, floor: NDArray[np.float64]) -> None:
         ax.set_ylim(low, high * (high / low) ** 0.2)
     elif high > (low := min(low, 0.0)):
         ax.set_ylim(1.15 * low, high + 0.2 * (high - low))
-
-
-def _pull_panel(
-    ax: Axes, x: NDArray[np.float64], pulls: NDArray[np.float64]
-) -> tuple[Axes, NDArray[np.float64]]:
-    """The panel under `ax`, and the pulls cut to its height; arrows mark those that were cut."""
-    from matplotlib.ticker import MaxNLocator
-
-    panel = _split(ax)
-    largest = np.max(np.abs(pulls), where=~np.isnan(pulls), initial=0)
-    limit = max(1.15 * min(largest, _LARGEST_PULL_SHOWN), 3.9, panel.get_ylim()[1])
-    for sign, marker in ((1, "^"), (-1, "v")):
-        beyond = x[sign * pulls > limit]
-        panel.plot(beyond, np.full(beyond.size, 0.87 * sign * limit), marker, c=style.PALETTE[1])
-    panel.set_ylim(-limit, limit)
-    panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
-    return panel, np.where(np.abs(pulls) > limit, np.sign(pulls) * 2 * limit, pulls)
-
-
-def _split(ax: Axes) -> Axes:
-    """Give the bottom quarter of `ax` to a pull panel, unless it already has one."""
-    for sibling in ax.get_shared_x_axes().get_siblings(ax):
-        if sibling.get_label() == _PULL_PANEL and sibling.get_gridspec() is ax.get_gridspec():
-            return sibling
-    rows: dict[str, Any] = {"height_ratios": (3.4, 1), "hspace": 0.05}
-    if cell := ax.get_subplotspec():
-        grid: Any = cell.subgridspec(2, 1, **rows)
-    else:
-        box = ax.get_position()
-        grid = ax.figure.add_gridspec(
-            2, 1, left=box.x0, right=box.x1, bottom=box.y0, top=box.y1, **rows
-        )
-    ax.set_subplotspec(grid[0])
-    ax.tick_params(which="both", labelbottom=False)
-    ax.xaxis.offsetText.set_visible(False)
-    panel = style.new_axes(ax.figure.add_subplot(grid[1], sharex=ax, label=_PULL_PANEL))
-    panel.axhspan(-2, 2, color=style.GREY, alpha=0.15, lw=0)
-    panel.axhline(0, color=style.GREY, lw=0.8)
-    panel.set_ylabel("Pull", fontsize="large")
-    ax.figure.align_ylabels([ax, panel])
-    ax.figure.sca(ax)
-    return panel

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MAX_ANNOTATED = 12
 _MAX_NAMED = 70
+_PULL = r"Pull $(\hat\theta - \theta_0)\,/\,\Delta\theta$"
 
 
 def plot_scan(
@@ -87,10 +88,18 @@ def plot_contours(
             _shade(ax, paths, color)
     if best is not None:
         ax.plot(*best, "+", color=style.ink(), ms=10, mew=1.8, label="Best fit")
-    ax.margins(0.2)
+    ax.margins(0.12)
     ax.locator_params(nbins=6)
     style.label_axes(ax, xlabel, ylabel)
-    style.legend(ax, sort=True)
+    # The legend gets a strip of its own, above everything.
+    entries = set(ax.get_legend_handles_labels()[1])
+    columns = 3 if _longest([*entries, ""]) <= 14 else 2 if _longest([*entries]) <= 24 else 1
+    style.legend(ax, sort=True, loc="upper center", ncols=columns, columnspacing=1.2)
+    low, high = ax.dataLim.intervaly
+    if ax.get_autoscaley_on() and ax.get_yscale() == "linear" and high > low:
+        strip = min(0.05 + 0.055 * -(-len(entries) // columns), 0.5)
+        low -= 0.12 * (high - low)
+        ax.set_ylim(low, low + (high - low) / (1 - strip), auto=None)
     return ax
 
 
@@ -148,7 +157,7 @@ def plot_impacts(
         raise ValueError(f"cannot rank impacts of shape {shifts.shape[1:]} for {len(names)} names")
     # An impact that is not known could be the largest, so it goes first.
     sizes = np.nan_to_num(np.abs(shifts), nan=np.inf).max(axis=0)
-    order = np.argsort(-sizes, kind="stable")[:top]
+    order = _largest(sizes, top)
     rows = np.arange(order.size)
     labels = [style.plain(names[index]) for index in order]
     ax = style.new_axes(ax, (5.2 + 0.08 * _longest(labels), 2 + 0.28 * order.size))
@@ -175,6 +184,35 @@ def plot_impacts(
     return ax
 
 
+def plot_pulls(
+    names: Sequence[str],
+    pulls: ArrayLike,
+    errors: ArrayLike,
+    *,
+    top: int = 40,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a row for each parameter over the 1σ and 2σ bands; the `top` that changed most."""
+    pulls, errors = np.asarray(pulls, float), np.asarray(errors, float)
+    change = np.nan_to_num(np.hypot(pulls, 1 - errors), nan=np.inf)
+    shown = np.sort(_largest(change, top))
+    labels, rows = [style.plain(names[k]) for k in shown], np.arange(len(shown))
+    ax = style.new_axes(ax, (4.2 + 0.08 * _longest(labels), 1.2 + 0.22 * len(shown)))
+    for sigmas in (1, 2):
+        ax.axvspan(-sigmas, sigmas, color=style.PALETTE[0], alpha=0.15, lw=0)
+    ax.axvline(0, color=style.GREY, lw=0.8)
+    ax.errorbar(pulls[shown], rows, xerr=errors[shown], fmt="o", c=style.ink(), ms=4, lw=1.2)
+    reach = max(2.6, 1.1 * np.abs(ax.dataLim.intervalx).max())
+    ax.set(xlim=(-reach, reach), ylim=(len(shown) - 0.4, -0.6))
+    ax.set_yticks(rows, labels)
+    ax.tick_params(axis="y", which="both", left=False, right=False)
+    title = _PULL
+    if len(shown) < len(names):
+        title += f" ({len(shown)} of {len(names)})"
+    style.label_axes(ax, style.Markup(title))
+    return ax
+
+
 def _overlay_pulls(ax: Axes, pulls: NDArray[np.float64], errors: ArrayLike | None) -> Any:
     twin = ax.twiny()
     twin.minorticks_on()
@@ -186,9 +224,15 @@ def _overlay_pulls(ax: Axes, pulls: NDArray[np.float64], errors: ArrayLike | Non
     twin.vlines([-1, 1], -0.6, pulls.size - 0.4, color=style.GREY, lw=0.8, ls="--", zorder=1)
     reach = max(2.2, 1.1 * np.abs(twin.dataLim.intervalx).max())
     twin.set_xlim(-reach, reach)
-    style.label_axes(twin, style.Markup(r"Pull $(\hat\theta - \theta_0)\,/\,\Delta\theta$"))
+    style.label_axes(twin, style.Markup(_PULL))
     ax.figure.sca(ax)
     return points
+
+
+def _largest(sizes: NDArray[np.float64], top: int) -> NDArray[np.intp]:
+    if not (isinstance(top, int | np.integer) and top > 0):
+        raise ValueError(f"top is the number of rows to draw, at least 1; got {top!r}")
+    return np.argsort(-sizes, kind="stable")[:top]
 
 
 def _longest(labels: Sequence[str]) -> int:

@@ -49,11 +49,11 @@ def plot_stack(
     for handle, label in zip(handles, labels, strict=True):
         if label in colours and getattr(handle, "get_gid", str)() == "model":
             handle.set(color=colours[label])
-    style.legend(ax)
     if crowded:
-        entries = sorted(zip(handles, labels, strict=True), key=lambda entry: entry[1] != "Data")
-        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns}
-        ax.legend(*zip(*entries, strict=True), frameon=False, **place)
+        style.make_room(ax)
+        style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+    else:
+        style.legend(ax)
 
     if sections:
         _mark_sections(ax, sections)
@@ -68,6 +68,8 @@ def _mark_sections(ax: Axes, sections: Mapping[str, int]) -> None:
     ax.set_xticks((ends[:-1] + ends[1:]) / 2, [style.plain(name) for name in sections])
     ax.set_xticks([], minor=True)
     tilted = any(len(name) > 55 * bins / ends[-1] for name, bins in sections.items())
+    if tilted:
+        style.make_room(ax)
     for panel in ax.get_shared_x_axes().get_siblings(ax):
         panel.tick_params(axis="x", length=0)
         for text in panel.get_xticklabels() if tilted else ():

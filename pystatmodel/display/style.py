@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#f0e442")
 DASHES = ("--", "-.", ":", (0, (7, 2)))
 GREY = "#8c8c8c"
+#: Left, right, bottom and top, in inches: room for six digits, the axes' labels and a title.
+_MARGINS = (0.95, 0.28, 0.58, 0.38)
+_FIXED_MARGINS = "fixed-margins"
 
 
 class Markup(str):
@@ -69,13 +73,20 @@ def level_label(cl: float) -> str:
     return f"{100 - rest:.12g}% CL"
 
 
-def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> Axes:
-    """`ax`, or the axes of a new figure of `size` inches, with inward ticks on all sides."""
-    if ax is None:
-        from matplotlib import pyplot
+def new_axes(
+    ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5), *, measured: bool = True
+) -> Axes:
+    """`ax`, or the axes of a new figure of `size` inches, with inward ticks on all sides.
 
-        _, ax = pyplot.subplots(figsize=size, layout="constrained")
-        ax.ticklabel_format(useOffset=False, useMathText=True)
+    Unless its text is `measured`, a new figure has fixed margins, and draws three times faster.
+    """
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        ax = _new_figure(1, 1, size, measured).add_subplot()
+        ax.ticklabel_format(useOffset=False)
+    if not isinstance(ax, Axes):
+        raise TypeError(f"A plot takes Matplotlib axes first, not {ax!r}. Name the other options.")
     ax.minorticks_on()
     ax.tick_params(which="both", direction="in", top=True, right=True)
     ax.tick_params(which="major", length=6, pad=5)
@@ -85,15 +96,45 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.0, 4.5)) -> 
 
 def new_grid(count: int, most: int) -> list[Axes]:
     """The axes of a new figure with `count` panels; it says so if it has only the `most`."""
-    from matplotlib import pyplot
-
     shown = min(count, most)
     columns = shown if shown <= 3 else math.ceil(math.sqrt(shown))
     rows = math.ceil(shown / columns)
-    figure = pyplot.figure(figsize=(5.2 * columns, 4.6 * rows), layout="constrained")
+    figure = _new_figure(rows, columns, (5.2, 4.6), measured=False)
     if shown < count:
-        figure.suptitle(f"The first {shown} of {count} channels; choose another with channel=")
+        title = f"The first {shown} of {count} channels; choose another with channel="
+        figure.suptitle(title, y=1, va="top")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(shown)]
+
+
+def _new_figure(rows: int, columns: int, cell: tuple[float, float], measured: bool) -> Figure:
+    from matplotlib import font_manager, pyplot
+
+    width, height = cell[0] * columns, cell[1] * rows
+    sizes = (pyplot.rcParams[key] for key in ("font.size", "xtick.labelsize", "ytick.labelsize"))
+    if measured or any(font_manager.FontProperties(size=s).get_size() > 10 for s in sizes):
+        return pyplot.figure(figsize=(width, height), layout="constrained")
+    figure = pyplot.figure(figsize=(width, height), layout="none")
+    left, right, bottom, top = _MARGINS
+    figure.subplotpars.update(
+        *(left / width, bottom / height, 1 - right / width, 1 - top / height),
+        wspace=(left + right) / (cell[0] - left - right),
+        hspace=(bottom + top) / (cell[1] - bottom - top),
+    )
+    figure.set_gid(_FIXED_MARGINS)
+    return figure
+
+
+def make_room(ax: Axes) -> None:
+    """Give up fixed margins, for text that would not fit in them."""
+    figure: Any = ax.figure
+    if figure.get_gid() == _FIXED_MARGINS:
+        figure.set_layout_engine("constrained")
+
+
+def add_title(ax: Axes, text: str) -> None:
+    """Add `text` to the title, which thus names all that is drawn on these axes."""
+    if text and f"; {plain(text)}; " not in f"; {ax.get_title()}; ":
+        ax.set_title("; ".join(filter(None, [ax.get_title(), plain(text)])))
 
 
 def label_axes(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
@@ -101,20 +142,22 @@ def label_axes(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
     if xlabel:
         ax.set_xlabel(plain(xlabel), loc="right", fontsize="large")
         ax.xaxis.offsetText.set(x=1.01, ha="left")  # A power of ten would run into the label.
+        if not 1e-4 < max(map(abs, ax.get_xlim())) < 1e6:
+            make_room(ax)
     if ylabel:
         ax.set_ylabel(plain(ylabel), loc="top", fontsize="large")
 
 
-def legend(ax: Axes, *, sort: bool = False) -> None:
+def legend(ax: Axes, *, sort: bool = False, **place: Any) -> None:
     """One legend for all that is labelled on `ax`: data first, and look-alike markers once."""
     entries = {
-        label if label in ("Data", "Best fit") else index: (handle, label)
+        label if label in ("Data", "Best fit", "Left out") else index: (handle, label)
         for index, (handle, label) in enumerate(zip(*ax.get_legend_handles_labels(), strict=True))
     }
     ordered = sorted(entries.values(), key=lambda entry: (entry[1] != "Data", sort and entry[1]))
     if ordered:
-        columns = min(1 + len(ordered) // 8, 3)
-        ax.legend(*zip(*ordered, strict=True), loc="best", frameon=False, ncols=columns)
+        place = {"loc": "best", "ncols": min(1 + len(ordered) // 8, 3)} | place
+        ax.legend(*zip(*ordered, strict=True), frameon=False, **place)
 
 
 def series_style(index: int) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from .base import BaseLikelihood, read_constraints
 from .constraints import Constraint
 from .covariances import Covariances, factorised
 from .discrepancy import Discrepancy
-from .plotting import error_band, fit_label, fitted_values
+from .plotting.fitted import error_band, fit_label
 from .term import Term
 
 if TYPE_CHECKING:
@@ -330,7 +330,7 @@ class GaussianTerm(Term):
         self, fit: FitResult, ax: Axes | None, *, x: Any = None, band: float = False, **options: Any
     ) -> Axes:
         """Draw the points against `x`, or their positions, with the covariance's diagonal."""
-        values = fitted_values(fit)
+        values = fit.resolved
         matrix = _at(self.covariance, values)
         errors = np.sqrt(np.diag(matrix) if matrix.ndim == 2 else matrix)
         along = np.arange(len(errors)) if x is None else read_column(x, "x")

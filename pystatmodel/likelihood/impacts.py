@@ -11,12 +11,10 @@ import numpy as np
 
 from .. import display, fitting
 from ..display import Report, Result, Table, axis_label, format_measurement
-from ..expression import ordered
 from ..fitting.objective import Array, Indices
 from ..model.variables import Parameter
 from .by_name import ByName, Names
-from .constraints import Constraint
-from .objective import TermsObjective
+from .pulls import pulls_of
 from .result import FitError, FitResult, raising_fit_error
 from .weights import profile_scales
 
@@ -72,7 +70,8 @@ class Impacts(Result):
             rows.append([name, value, f"± {error}", pull, *shifts, remark])
         best = " ± ".join(format_measurement(self.fit.values[self.poi], self.fit.errors[self.poi]))
         table = Table(["nuisance", "value", "error", "pull", "+1σ", "−1σ", ""], rows)
-        return Report(f"Impacts on {self.poi.name}", [f"{self.poi.name} = {best}"], [table])
+        line = f"{self.poi.name} = {best}" + " (blinded)" * (self.poi in self.fit.blinded)
+        return Report(f"Impacts on {self.poi.name}", [line], [table])
 
 
 def impacts(fit: FitResult, poi: Any, nuisances: Iterable[Any] | None) -> Impacts:
@@ -104,11 +103,7 @@ def impacts(fit: FitResult, poi: Any, nuisances: Iterable[Any] | None) -> Impact
     up, down = (ByName(zip(names, side[order].tolist(), strict=True)) for side in shifts)
     flags: list[Any] = [*stopped, np.isin(moved, free[index].bounds).any(axis=0)]
     above, below, limited = (Names(np.array(names)[flag[order]].tolist()) for flag in flags)
-    measured = measurements(fit)
-    known = [(name, *measured[name]) for name in names if name in measured]
-    pulls = ByName((name, (fit.values[name] - centre) / width) for name, centre, width in known)
-    errors = ByName((name, fit.errors[name] / width) for name, _, width in known)
-    return Impacts(free[index], fit, up, down, above, below, limited, pulls, errors)
+    return Impacts(free[index], fit, up, down, above, below, limited, *pulls_of(fit, names))
 
 
 def _targets(fit: FitResult, others: Indices) -> tuple[Array, Any]:
@@ -158,27 +153,4 @@ def _refit_batch(fit: FitResult, held: Indices, targets: Array) -> fitting.Minim
                 f"value. Give '{name}' bounds that keep the model defined.",
                 fit,
             )
-    return found
-
-
-def measurements(fit: FitResult) -> dict[str, tuple[float, float]]:
-    """The value and error of each parameter that has an auxiliary measurement of its own."""
-    values = fit.likelihood.values_at(fit.minimum.point)
-    found = {
-        p.name: pair for term in fit.likelihood.terms for p, pair in term.auxiliary(values).items()
-    }
-    alone: dict[Parameter, list[Constraint]] = {}
-    for constraint in fit.likelihood.constraints:
-        # A pull would give away the true value of a blinded parameter.
-        is_blind = any(n.op == "hidden" for n in ordered(constraint.model.ingredients()))
-        if len(constraint.free_parameters) == 1 and not is_blind:
-            alone.setdefault(constraint.free_parameters[0], []).append(constraint)
-    for p, constraints in alone.items():
-        own = {q: values[q] for c in constraints for q in c.parameters}
-        objective = TermsObjective(constraints, [p], own)
-        best = fitting.minimise(
-            objective, objective.start[None], lower=np.array([-np.inf]), upper=np.array([np.inf])
-        )
-        if best.converged[0] and best.hessian[0, 0, 0] > 0:
-            found[p.name] = float(best.points[0, 0]), float(best.hessian[0, 0, 0] ** -0.5)
     return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +14,13 @@ import numpy as np
 
 from .. import fitting
 from ..display import Report, Result, Table, axis_label, format_measurement, plot_correlation
-from ..expression import arrays, ordered, substitute
 from ..fitting import Interval, Minimum
-from ..fitting.objective import Array
-from ..model.variables import Observable, Parameter, find, parameters_of
+from ..model.variables import Observable, Parameter
+from . import propagation
+from .blinding import blinded
 from .by_name import AllValues, ByName, Names
 from .choices import Choices, combinations, envelopes_in
+from .matrix import Matrix
 from .weights import corrected_covariance, profile_scales
 
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ def raising_fit_error(likelihood: BaseLikelihood) -> Iterator[None]:
         raise FitError(f"{str(error)[0].upper()}{str(error)[1:]}{cause}", fit) from None
 
 
+def _by_name(values: Mapping[Parameter, float]) -> AllValues:
+    return AllValues((p.name, value) for p, value in values.items())
+
+
 class _Minos(ByName[Interval]):
     def _advice(self, name: Any) -> str:
         return "Ask for it with fit(minos=True); a fixed parameter or a failed fit has none."
@@ -67,7 +72,7 @@ class _Minos(ByName[Interval]):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FitResult(Result):
-    """The best values with their errors. Index its mappings by parameter or by name.
+    """The best values with their errors. Index its mappings and matrices by parameter or by name.
 
     Arrays run over `free_parameters`. A parameter that has no error has NaN, and `status` says why.
     """
@@ -107,12 +112,15 @@ class FitResult(Result):
     def free_parameters(self) -> tuple[Parameter, ...]:
         return self.likelihood.free_parameters
 
+    @property
+    def resolved(self) -> dict[Parameter, float]:
+        """`values`, with the parameters themselves as keys."""
+        return self.likelihood.values_at(self.minimum.point)
+
     @cached_property
     def values(self) -> ByName[float]:
         """Every parameter's value, fixed ones too."""
-        return AllValues(
-            (p.name, v) for p, v in self.likelihood.values_at(self.minimum.point).items()
-        )
+        return _by_name(self.resolved)
 
     @cached_property
     def errors(self) -> ByName[float]:
@@ -123,20 +131,22 @@ class FitResult(Result):
         return ByName(zip(self.minimum.names, errors.tolist(), strict=True))
 
     @cached_property
-    def covariance(self) -> Array:
+    def covariance(self) -> Matrix:
         """The inverse of the exact Hessian, corrected if the events are weighted."""
         if self.likelihood.weighted:
-            matrix = corrected_covariance(self.likelihood, self.minimum)
-        else:
-            matrix = self.minimum.covariance.view()
-        matrix.flags.writeable = False
-        return matrix
+            return Matrix(corrected_covariance(self.likelihood, self.minimum), self.minimum.names)
+        return Matrix(self.minimum.covariance, self.minimum.names)
 
     @property
-    def correlation(self) -> Array:
+    def correlation(self) -> Matrix:
         errors = np.sqrt(np.diag(self.covariance))
         with np.errstate(all="ignore"):
-            return self.covariance / np.outer(errors, errors)
+            return Matrix(self.covariance / np.outer(errors, errors), self.minimum.names)
+
+    @property
+    def blinded(self) -> Names:
+        """The parameters whose values lack a hidden offset; see `blind`."""
+        return Names(sorted(blinded(self.likelihood)))
 
     @property
     def nll(self) -> float:
@@ -189,50 +199,13 @@ class FitResult(Result):
         >>> [round(v, 6) for v in fit.propagate(rate**0.5)]
         [10.0, 0.5]
         """
-        differentiate = self._differences if callable(expression) else self._slopes
-        value, g, used = differentiate(expression)
-        covariance = self.covariance[np.ix_(used, used)]
-        # A parameter that has no error matters only where the expression changes with it.
-        variance = np.einsum("i...,ij,j...->...", g, np.nan_to_num(covariance), g)
-        unknown = np.any(g[np.isnan(np.diag(covariance))] != 0, axis=0)
-        error = np.where(unknown, np.nan, np.sqrt(np.maximum(variance, 0)))
-        return (value, error) if value.ndim else (float(value), float(error))
-
-    def _differences(self, function: Callable[[Any], Any]) -> tuple[Array, Array, list[int]]:
-        def at(changes: dict[str, float]) -> Array:
-            return np.asarray(function(AllValues(self.values | changes)), dtype=float)
-
-        value, used = at({}), list(range(len(self.free_parameters)))
-        slopes = np.zeros((len(used), *value.shape))
-        for k, p in enumerate(self.free_parameters):
-            best, error = self.values[p], self.errors[p]
-            step = 1e-3 * (error if 0 < error < math.inf else max(abs(best), 1.0))
-            low, high = max(best - step, p.lower), min(best + step, p.upper)
-            slopes[k] = (at({p.name: high}) - at({p.name: low})) / (high - low)
-        return value, slopes, used
-
-    def _slopes(self, expression: Any) -> tuple[Array, Array, list[int]]:
-        """The value, its derivatives, and the positions of the parameters that they are in."""
-        root = arrays.as_array(expression)
-        if root.varying:
-            raise ValueError(
-                f"propagate takes an expression of parameters only, not {root!r}. Write it with "
-                "a number, or an array of them, in place of each observable."
+        if callable(expression):
+            value, error = propagation.of_function(
+                self, lambda at: expression(_by_name(at)), self.free_parameters
             )
-        # Blinding offsets count as zero; a parameter fixed since then is found by its name.
-        changes: dict[Any, Any] = {n: 0 for n in ordered([root]) if n.op == "hidden"}
-        changes |= {
-            p: find(p, self.likelihood.parameters)
-            for p in parameters_of(root)
-            if p in self.values or not p.fixed
-        }
-        root = substitute(root, changes)
-        known = {p: p.value for p in parameters_of(root)}
-        used = [k for k, p in enumerate(self.free_parameters) if p in known]
-        known |= self.likelihood.values_at(self.minimum.point)
-        slopes = [arrays.slope(root, self.free_parameters[k]) for k in used]
-        found = np.array(arrays.ArrayFunction([root, *slopes], arrays.shape(root))(known))[:, 0]
-        return found[0], found[1:], used
+        else:
+            value, error = propagation.of_expression(self, expression)
+        return (value, error) if value.ndim else (float(value), float(error))
 
     def sweights(self, channel: Any = None) -> SWeights:
         """Weights that unfold each component of a mixture, by its label or position.
@@ -294,12 +267,17 @@ class FitResult(Result):
         - `bins`: a count or edges, for events.
         - `components`: false, or the labels of those to draw.
         - `band`: true for the one-sigma error band of the total, or a number of sigmas.
-        - `log`, `pulls`, `stacked`, `label`, `xlabel`: see `display.plot_fit`.
+        - `log`, `pulls`, `stacked`, `label`, `color`, `xlabel`: see `display.plot_fit`.
         """
         from .plotting import plot_likelihood
 
         if isinstance(ax, Observable | str):
             raise TypeError("plot takes Matplotlib axes first. Write observable=… or channel=….")
+        if isinstance(options.get("observable"), list | tuple):
+            raise TypeError(
+                "A fit is drawn against one observable; `ranges` slices the others. For a map of "
+                "two, use model.plot(values=fit.values, observable=(x, y))."
+            )
         return plot_likelihood(self, ax, channel, options)
 
     def plot_correlation(self, ax: Axes | None = None) -> Axes:
@@ -308,7 +286,7 @@ class FitResult(Result):
         return plot_correlation(self.correlation, names, ax=ax)
 
     def _report(self) -> Report:
-        rows = []
+        rows, hidden, at_bound = [], self.blinded, self.at_bound
         for p in self.likelihood.parameters:
             value, error = format_measurement(self.values[p], self.errors.get(p, math.nan))
             row = [p.name, value, "" if p.fixed else f"± {error}"]
@@ -316,10 +294,12 @@ class FitResult(Result):
                 ends = [end - self.values[p] for end in self.minos.get(p, ())]
                 shown = [format_measurement(abs(end), self.errors[p])[0] for end in ends]
                 row.append("−{} +{}".format(*shown) if shown else "")
-            rows.append([*row, "fixed" if p.fixed else "at bound" * (p in self.at_bound)])
+            remarks = {"blinded": p in hidden, "fixed": p.fixed, "at bound": p in at_bound}
+            rows.append([*row, ", ".join(text for text, applies in remarks.items() if applies)])
         header = ["parameter", "value", "error", *["MINOS"] * bool(self.minos), ""]
         lines = [*self.likelihood.notes(), f"nll = {self.nll:.10g}"]
         lines += [f"Envelope {key!r} chose {label!r}" for key, label in self.choices.items()]
+        title = "fit, BLINDED" if hidden else "fit"
         if self.valid:
-            return Report("Valid fit", [self.status, *lines], [Table(header, rows)])
-        return Report("INVALID fit", lines, [Table(header, rows)], warning=self.status)
+            return Report(f"Valid {title}", [self.status, *lines], [Table(header, rows)])
+        return Report(f"INVALID {title}", lines, [Table(header, rows)], warning=self.status)

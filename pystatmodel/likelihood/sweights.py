@@ -13,7 +13,7 @@ from ..expression import stable
 from ..model.columns import Array
 from ..model.projection import split
 from ..model.variables import UnknownName, suggestion
-from .plotting import channel_of, fitted_values, pictured, unknown_channel
+from .channels import channel_of, unknown_channel
 from .unbinned import UnbinnedTerm
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class SWeights(Result, Mapping[Any, Array]):
 
 def sweights(fit: FitResult, channel: Any) -> SWeights:
     """See `FitResult.sweights`."""
-    term, values = _events(fit.likelihood, channel), fitted_values(fit)
+    term, values = _events(fit.likelihood, channel), fit.resolved
     model, parts = term.model, split(term.model)
     if not fit.minimum.converged:
         raise ValueError(f"sWeights need a fit that reached a minimum: {fit.status}")
@@ -112,7 +112,7 @@ def _events(likelihood: BaseLikelihood, channel: Any) -> UnbinnedTerm:
     chosen = likelihood if channel is None else channel_of(likelihood, channel)
     if chosen is None:
         raise unknown_channel(likelihood, channel)
-    terms = [term for term in pictured(chosen) if isinstance(term, UnbinnedTerm)]
+    terms = [term for term in chosen.terms if isinstance(term, UnbinnedTerm) and term.has_picture]
     if not terms:
         raise ValueError("sWeights are weights for events, so they need an unbinned fit.")
     mixed = [term for term in terms if len(split(term.model)) > 1]

@@ -1,15 +1,16 @@
-"""Pictures of a PDF alone, and the choice of what to show along an axis."""
+"""Pictures of a PDF alone."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import display
 from ..expression import Symbol, ordered
+from .binning import Bins, extent
 from .columns import Array, Columns, as_rows, read_columns
 from .pdf import PDF, Resolved
 from .projection import Component, Projection, components, is_discrete
@@ -18,32 +19,6 @@ from .variables import Category, Values, Variable, find
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_WHOLE_BINS = 150
-
-
-class Bins(NamedTuple):
-    """Edges as they are drawn, and the ends, inclusive, over which each bin is integrated."""
-
-    edges: Array
-    lower: Array
-    upper: Array
-    #: The states, if the bins are a category's.
-    names: list[str] | None = None
-
-    @classmethod
-    def of_category(cls, x: Category, codes: Iterable[float]) -> Bins:
-        listed = np.array(list(codes), dtype=float)
-        names = [str(x.states[x.codes.index(code)]) for code in listed]
-        return cls(np.arange(len(listed) + 1.0), listed, listed, names)
-
-    @classmethod
-    def of_integers(cls, low: float, high: float, count: int | None = None) -> Bins:
-        first, last = math.ceil(low), math.floor(high)
-        width = math.ceil((last - first + 1) / (count or _MOST_WHOLE_BINS))
-        lower = np.arange(first, last + 1, width, dtype=float)
-        upper = np.minimum(lower + width - 1, last)
-        return cls(np.append(lower - 0.5, lower[-1] + width - 0.5), lower, upper)
 
 
 def label_of(x: Variable) -> str:
@@ -66,18 +41,7 @@ def slice_title(cut: Region, x: Variable) -> str:
             parts.append(f"{v.name} = {' or '.join(states or ())}")
         elif v is not x:
             parts.append(" or ".join(f"{a:g} ≤ {v.name} ≤ {b:g}" for a, b in intervals))
-    return display.plain(", ".join(parts))
-
-
-def extent(points: Array, weights: Array, low: float, high: float) -> tuple[float, float]:
-    """A range to draw: a finite end stays, an infinite one takes in all but far tails."""
-    if math.isfinite(high - low):
-        return low, high
-    levels = [1e-4, 0.05, 0.95, 1 - 1e-4]
-    least, a, b, most = np.quantile(points, levels, weights=weights, method="inverted_cdf")
-    least, most = max(least, a - 2 * (b - a)), min(most, b + 2 * (b - a))
-    margin = 0.05 * (most - least) or max(0.1 * abs(most), 1.0)
-    return low if low > -math.inf else least - margin, high if high < math.inf else most + margin
+    return ", ".join(parts)
 
 
 def model_extent(view: Projection, values: Resolved) -> tuple[float, float]:
@@ -91,12 +55,17 @@ def model_extent(view: Projection, values: Resolved) -> tuple[float, float]:
 
 
 def curves(
-    view: Projection, values: Resolved, parts: dict[str, Component], low: float, high: float
+    view: Projection,
+    values: Resolved,
+    parts: dict[str, Component],
+    low: float,
+    high: float,
+    shown: Region,
 ) -> tuple[Array, Array, dict[str, Array]]:
-    """Points, and the total and each part there; NaN in the gaps of the region."""
-    ends = np.ravel(intervals_of(view.region, view.x))
-    points = np.union1d(view.points(values, low, high), ends[1:-1].clip(low, high))
-    gaps = np.where(contains(view.region, {view.x: points}), 1, np.nan)
+    """Points, and the total and each part there; NaN outside `shown`."""
+    ends = np.ravel(intervals_of(shown, view.x))
+    points = np.union1d(view.points(values, low, high), ends[(ends > low) & (ends < high)])
+    gaps = np.where(contains(shown, {view.x: points}), 1, np.nan)
     total, *rest = (gaps * view.density(values, points, part) for part in (None, *parts.values()))
     return points, total, dict(zip(parts, rest, strict=True))
 
@@ -129,7 +98,7 @@ def plot_pdf(
         return _plot_map(pdf, ax, resolved, observable, region, rows, options)
     x = chosen_variable(pdf, observable)
     ax = plot_projection(_averaged(pdf, x, region, rows), resolved, ax, **options)
-    ax.set_title(slice_title(region, x) or ax.get_title())
+    display.add_title(ax, slice_title(region, x))
     return ax
 
 
@@ -156,7 +125,8 @@ def plot_projection(
         high = min(max(high, including + margin), x.upper)
     options.setdefault("xlabel", label_of(x))
     if not is_discrete(view.pdf, x):
-        return display.plot_curves(*curves(view, values, parts, low, high), ax=ax, **options)
+        lines = curves(view, values, parts, low, high, view.region)
+        return display.plot_curves(*lines, ax=ax, **options)
     bins = Bins.of_category(x, x.codes) if isinstance(x, Category) else Bins.of_integers(low, high)
     total, *rest = (view.bins(values, bins.lower, bins.upper, p) for p in (None, *parts.values()))
     options = {"ylabel": "Probability", "categories": bins.names} | options

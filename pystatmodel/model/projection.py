@@ -208,7 +208,10 @@ def _thin(columns: Columns, weights: Array, most: int) -> tuple[Columns, Array]:
     """At most about `most` rows, each standing for its neighbours, with their summed weights."""
     # Sorted first by the columns with few values, so that no group straddles many of those.
     keys = sorted(columns.values(), key=lambda column: -len(np.unique(column[:1000])))
-    order = np.lexsort(keys)
+    # Those with many are cut into slabs, so that a group is narrow in every column.
+    levels = np.linspace(0, 1, round(most ** (1 / len(keys))), endpoint=False)
+    slabs = (np.searchsorted(np.quantile(key, levels), key, "right") for key in keys[1:])
+    order = np.lexsort([keys[0], *slabs])
     changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     starts = np.append(0, np.flatnonzero(changes) + 1)
     if len(starts) > most:

@@ -118,6 +118,30 @@ def test_contours_drawn_one_by_one_share_a_legend(ax):
     assert ax.lines[0].get_linestyle() != ax.lines[2].get_linestyle()
 
 
+def test_the_legend_lies_above_nested_contours(ax):
+    square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
+    for size, cl in enumerate([0.68, 0.9, 0.95, 0.99], 1):
+        display.plot_contours({cl: [size * square]}, (0, 0), ax=ax)
+    ax.figure.canvas.draw()
+    assert ax.get_legend().get_window_extent().y0 > ax.transData.transform((0, 4))[1]
+
+
+@pytest.mark.parametrize("font_size", [10, 16])
+@pytest.mark.parametrize(("width", "count"), [(1, 700_000), (1e-9, 1), (4e4, 1e-4), (1e9, 1e9)])
+def test_all_text_lies_within_the_figure(width, count, font_size):
+    pyplot.switch_backend("agg")
+    with matplotlib.rc_context({"font.size": font_size}):
+        counts = [count] * 3
+        ax = display.plot_fit(
+            width * np.arange(4), counts, counts, variances=np.square(counts) / 99, xlabel="m"
+        )
+        ax.set_title("Title")
+        ax.figure.canvas.draw()
+        box = ax.figure.get_tightbbox()
+    pyplot.close(ax.figure)
+    assert box.min.min() >= 0 and (box.max <= ax.figure.get_size_inches()).all()
+
+
 @pytest.mark.parametrize("direction", [1, -1])
 def test_the_hole_in_a_ring_is_not_shaded(ax, direction):
     display.plot_contours({0.95: [2 * CIRCLE, CIRCLE[::direction]]}, ax=ax)

@@ -56,14 +56,62 @@ def test_events_curves_pulls_and_labels():
     assert fit.plot(log=True, pulls=False, components=False).get_yscale() == "log"
 
 
-def test_sidebands_leave_a_gap_and_lose_no_event():
+def test_sidebands_lose_no_event_and_the_curve_crosses_the_gap():
     events = [0, 1, 2, 2, 8, 9, 10, 5]
     fit = fitted(FLAT.extended(B), events, ranges={X: [(0, 2), (8, 10)]})
     ax = fit.plot(bins=10)
     assert points(ax)[1] == pytest.approx([1, 3, *[np.nan] * 6, 1, 2], nan_ok=True)
-    x, total = curve(ax, "Fit")
-    assert np.isnan(total[abs(x - 5) < 3]).all()
-    assert total[abs(x - 5) >= 3] == pytest.approx(7 / 4)
+    assert curve(ax, "Fit")[1] == pytest.approx(7 / 4)
+    (gap,) = ax.patches
+    assert (gap.get_x(), gap.get_width(), gap.get_label()) == (2, 6, "Left out")
+    assert not pulls(ax)[2:8].any()
+
+
+@pytest.mark.parametrize("extended", [True, False])
+def test_a_binned_model_crosses_the_gap(extended):
+    model = psm.Mixture({"peak": PEAK, "flat": FLAT}, yields=[S, B]).fix({MU: 5})
+    model = model if extended else psm.Mixture(model.components, fractions=[S / 2000])
+    counts, edges = np.histogram(DATA["x"], 10, (0, 10))
+    fit = fitted(model, (counts, edges), ranges={X: [(1, 5), (7, 10)]})
+    ax = fit.plot(band=True)
+    shares = np.diff(model.cdf(edges, fit.values))
+    scale = np.delete(counts, [0, 5, 6]).sum() / np.delete(shares, [0, 5, 6]).sum()
+    assert curve(ax, "Fit")[1, ::2] == pytest.approx(scale * shares[1:], rel=1e-4)
+    assert curve(ax, "peak")[1] + curve(ax, "flat")[1] == pytest.approx(curve(ax, "Fit")[1])
+    assert np.isnan(points(ax)[1]).tolist() == [k in (5, 6) for k in range(1, 10)]
+
+
+def band(ax):
+    return next(c for c in ax.collections if c.get_label() == "Uncertainty").get_paths()[0].vertices
+
+
+def test_bands_stay_within_what_is_possible():
+    assert band(fitted(FLAT.extended(B), [1.0, 2]).plot(band=3))[:, 1].min() == 0
+    model = psm.Binomial(Y, 1, psm.Parameter("top", 0.9, bounds=(0, 1)) * X / 10)
+    fit = fitted(model, model.sample(given={"x": np.linspace(1, 10, 30)}, rng=1))
+    assert np.ptp(band(fit.plot(band=20))[:, 1]) == 1
+
+
+def test_a_second_fit_takes_the_scale_of_the_first_and_its_own_colour():
+    model = psm.Product([FLAT, psm.Uniform(Y)]).extended(B)
+    fit = fitted(model)
+    ax = fit.plot(ranges={Y: (0, 1)}, bins=5, label="low")
+    fit.plot(ax, ranges={Y: (1, 4)}, bins=20, label="high", color="red")
+    assert curve(ax, "high")[1] == pytest.approx(fit.values[B] * 0.75 / 5)
+    assert (ax.get_ylabel(), ax.get_title()) == ("Events / 2 GeV", "0 ≤ y ≤ 1; 1 ≤ y ≤ 4")
+    assert legend(ax) == ["Data", "low", "high", "Data: high"]
+    assert ax.containers[1][0].get_color() == "red"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"bins": b} for b in (0, 10**9, "auto", 2.5, [1, np.inf], [2, 1])]
+    + [{"band": b} for b in (-1, "yes", np.nan)]
+    + [{"observable": (X, Y)}, {"ax": 3}],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        fitted(MODEL, DATA).plot(**options)
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
@@ -87,8 +135,7 @@ def test_band_is_the_propagated_error():
     x = curve(ax, "Fit")[0]
     density = S * np.exp(-2 * (x - MU) ** 2) / np.sqrt(np.pi / 2) + B / 10
     value, error = fit.propagate(density)
-    outline = next(c for c in ax.collections if c.get_label() == "Uncertainty").get_paths()[0]
-    assert outline.vertices[1 : len(x) + 1, 1] == pytest.approx(value - 2 * error, rel=1e-4)
+    assert band(ax)[1 : len(x) + 1, 1] == pytest.approx(value - 2 * error, rel=1e-4)
 
 
 def test_weighted_error_bars():
@@ -129,6 +176,15 @@ def test_conditional_model_is_averaged_over_the_events(events):
     x, total = curve(fit.plot(bins=10), "Fit")
     expected = stats.norm.pdf(x[::20, None], fit.values[MU], widths).sum(axis=1)
     assert total[::20] == pytest.approx(expected, abs=1e-4 * expected.max())
+
+
+def test_average_over_two_conditional_observables():
+    shifts, widths = np.random.default_rng(2).uniform(0.2, 0.8, (2, 100_000))
+    model = psm.Gaussian(X, MU + psm.Observable("d"), psm.Observable("e"))
+    fit = fitted(model, model.sample(given={"d": shifts, "e": widths}, rng=1))
+    x, total = curve(fit.plot(observable=X, bins=10), "Fit")
+    expected = stats.norm.pdf(x[::20, None], fit.values[MU] + shifts, widths).sum(axis=1)
+    assert total[::20] == pytest.approx(expected, abs=1e-3 * expected.max())
 
 
 def test_components_of_nested_mixtures_and_products():

@@ -154,6 +154,22 @@ def test_weighted_errors_cover():
     assert np.std(pulls) == pytest.approx(1, abs=0.12)
 
 
+def test_names_index_the_matrices():
+    fit = psm.Likelihood(MODEL, EVENTS).fit()
+    plain, (i, j) = (
+        np.linalg.inv(fit.likelihood.hessian(fit.values)),
+        map(fit.likelihood.index, (S, MU)),
+    )
+    for result in (fit, pickle.loads(pickle.dumps(fit))):
+        assert result.covariance[S, "mu"] == pytest.approx(plain[i, j], rel=1e-3)
+    assert fit.covariance[[S, MU]] == pytest.approx(plain[np.ix_([i, j], [i, j])], rel=1e-3)
+    assert fit.correlation[MU][j] == fit.correlation[j, MU] == pytest.approx(1)
+    derived = 2 * fit.covariance, fit.covariance[:2], np.linalg.inv(fit.covariance)
+    assert all(type(array) is np.ndarray for array in derived)
+    with pytest.raises(KeyError, match="Did you mean 'mu'"):
+        fit.covariance["Mu", S]
+
+
 def test_nothing_shows_a_blinding_offset():
     mu = psm.Parameter("mu", 5)
     hidden = psm.blind(mu, "open the box", 0.5)
@@ -164,6 +180,9 @@ def test_nothing_shows_a_blinding_offset():
     assert abs(offset) > 0.05 and fit.errors[mu] == pytest.approx(plain.errors[MU], rel=1e-3)
     assert fit.propagate(2 * hidden)[0] == 2 * fit.values[mu]
     assert not fit.impacts(S).pulls
+    assert fit.blinded == [mu] and not plain.blinded and "BLIND" not in str(plain)
+    assert re.search(r"BLINDED.*\nmu [^\n]* blinded\n", str(fit), re.DOTALL)
+    assert psm.GaussianLikelihood([1, 2], hidden * np.ones(2), 1).fit().blinded == [mu]
     x, density = model.plot(values=fit.values).lines[0].get_xydata().T
     assert x[np.argmax(density)] == pytest.approx(fit.values[mu], abs=0.02)
 

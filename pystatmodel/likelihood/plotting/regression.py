@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from .. import display
-from ..expression import Expression
-from ..model import PDF, quantiles
-from ..model.columns import Array, Columns
-from ..model.pdf import Resolved
-from ..model.plotting import chosen_variable, label_of
-from ..model.projection import is_discrete, typical
-from ..model.regions import Region, contains
-from ..model.variables import Category, Variable
-from .plotting import choose_bins, error_band, fit_label, fitted_values
+from ... import display
+from ...expression import Expression, lift
+from ...model import PDF, quantiles
+from ...model.binning import choose_bins
+from ...model.columns import Array, Columns
+from ...model.pdf import Resolved
+from ...model.plotting import chosen_variable, label_of
+from ...model.projection import is_discrete, typical
+from ...model.regions import Region, contains
+from ...model.variables import Category, Variable
+from .fitted import error_band, fit_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .result import FitResult
-    from .unbinned import UnbinnedTerm
+    from ..result import FitResult
+    from ..unbinned import UnbinnedTerm
 
 #: The arguments of shapes that say where the variable lies.
 _LOCATIONS = ("mean", "location", "mu", "rate", "probability")
@@ -54,13 +55,15 @@ def plot_regression(
     *,
     bins: Any = None,
     band: float = False,
+    components: Any = None,
     **options: Any,
 ) -> Axes:
     """Draw each event with the model's spread as its error, or the means in bins of x.
 
     The curve is the model's median for single events of a continuous variable, otherwise its mean.
+    It has no `components`.
     """
-    y, values = chosen_variable(term.model, None), fitted_values(fit)
+    y, values = chosen_variable(term.model, None), fit.resolved
     model, discrete = term.model.marginal(y), is_discrete(term.model, y)
     columns: Columns = {o: term.table.columns[o] for o in term.model.observables}
     shown = contains(region, columns)
@@ -98,7 +101,8 @@ def plot_regression(
     if np.all(abs(centre(values, held(along[some])) - expected[some]) <= 0.05 * errors[some]):
         line = np.linspace(along.min(), along.max(), 400)
         options["curve"] = line, centre(values, held(line))
-        options["band"] = error_band(fit, lambda at: centre(at, held(line)), term.parameters, band)
+        if ends := error_band(fit, lambda at: centre(at, held(line)), term.parameters, band):
+            options["band"] = tuple(np.clip(ends, *_support(model, values, held(line))))
     if binned:
         weights = np.ones(len(seen)) if term.weights is None else term.weights[shown]
         if isinstance(x, Category):
@@ -116,6 +120,15 @@ def plot_regression(
         errors = np.sqrt(squares) / total
     labels: dict[str, Any] = {"xlabel": label_of(x), "ylabel": label_of(y), "label": fit_label(fit)}
     return display.plot_points(along, seen, errors, expected=expected, ax=ax, **labels | options)
+
+
+def _support(model: PDF, values: Resolved, rows: Columns) -> tuple[Any, Any]:
+    """The least and the greatest value that the variable can take."""
+    y = model.variables[0]
+    if not (model.support and model.has_shortcuts()):
+        return y.lower, y.upper
+    low, high = (model.evaluate(lift(e), values, rows) for e in model.support(**model.arguments))
+    return np.maximum(low, y.lower), np.minimum(high, y.upper)
 
 
 def _moment(model: PDF, values: Resolved, rows: Columns, *, central: bool) -> Array:
