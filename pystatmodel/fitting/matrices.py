@@ -190,8 +190,10 @@ def damped_factor(matrix: Any) -> tuple[Factor, float]:
 
 
 def are_definite(matrices: Array) -> Mask:
-    """Which of many small unit-diagonal matrices are positive definite."""
+    """Which of many dense unit-diagonal matrices are positive definite."""
     count, n, _ = matrices.shape
+    if n > SMALL:
+        return np.array([Factor(matrix).pivot > FLAT for matrix in matrices], dtype=bool)
     if count < 2 * n:
         definite = np.zeros(count, dtype=bool)
         for row in range(count):

@@ -7,13 +7,13 @@ import numpy as np
 from . import matrices
 from .matrices import Mask
 from .migrad import MOST_PARAMETERS, migrad, reached
-from .mirror import cross_zero
 from .newton import descend
 from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import feasible, from_the_middle
 from .rough import minimise_rough, simplex_search
 from .wall import slide
+from .wells import try_other_wells
 
 
 def minimise(
@@ -91,8 +91,8 @@ def solve(
         _rescue(problem, starts, minima, tolerance, anchor)
     if np.count_nonzero(minima.points) < minima.points.size:
         _leave_zero(problem, minima, tolerance)
-    if objective.mirrored:
-        cross_zero(problem, minima, tolerance)
+    if objective.systematics:
+        try_other_wells(problem, minima, tolerance)
     return minima
 
 

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+#: The values of a systematic at which `Objective.floors` looks.
+SYSTEMATIC_GRID = np.r_[-5:-2, -2:-1:0.5, -1:1:0.25, 1:2:0.5, 2:6]
+
 
 class Smoothness(IntEnum):
     """How far a function's derivatives can be trusted."""
@@ -46,8 +49,8 @@ class Objective(ABC):
     sparse: bool = False
     #: Whether `information` is the Fisher information, which is near the Hessian at a minimum.
     has_fisher: bool = False
-    #: Parameters of unit scale in which the function may have another minimum across zero.
-    mirrored: tuple[int, ...] = ()
+    #: Parameters of unit scale along which the function may have several wells: see `floors`.
+    systematics: tuple[int, ...] = ()
     #: Discrete choices over the same parameters, each with the mask of those it uses. If there
     #: are any, the function is the least of them, and each is minimised on its own.
     alternatives: tuple[tuple[Objective, NDArray[np.bool_]], ...] = ()
@@ -72,9 +75,14 @@ class Objective(ABC):
         """
         return self.hessian(points, which)
 
-    def second_starts(self, points: Array, which: Indices) -> Array | None:
-        """Starts that may lead to lower minima than `points`, if the function is known for that."""
-        return None
+    @property
+    def precisions(self) -> Array:
+        """For each of `systematics`, 1 / error² of its auxiliary measurements."""
+        raise NotImplementedError
+
+    def floors(self, points: Array, which: Indices | None) -> Array:
+        """(B, systematics, grid): the least that each one's profile lies above its tangent."""
+        raise NotImplementedError
 
     def subsample(self) -> Objective | None:
         """A much cheaper estimate of the function, on the same scale, if the data are large."""

@@ -215,11 +215,6 @@ def lowest(
     fixed = np.isin(np.arange(starts.shape[1]), held)
     tolerance = surveys[-1].tolerance if surveys else None
     minima = minimise(objective, starts, which, fixed=fixed, tolerance=tolerance)
-    rows = np.flatnonzero(minima.detours > 0)
-    others = objective.second_starts(minima.points[rows], which[rows]) if len(rows) else None
-    if others is not None:
-        others = np.where(fixed, starts[rows], others)
-        minima.improve(rows, minimise(objective, others, which[rows], fixed=fixed))
     for survey in surveys:
         if len(which) and not fixed[list(survey.indices)].any():
             bases = np.where(

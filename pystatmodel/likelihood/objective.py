@@ -12,7 +12,7 @@ import numpy as np
 from ..compiler import BoundProgram, Form, Level, Program
 from ..compiler.machine import Target, target
 from ..fitting import Objective, Smoothness
-from ..fitting.objective import Array, Indices
+from ..fitting.objective import SYSTEMATIC_GRID, Array, Indices
 from ..model.pdf import Resolved
 from ..model.variables import Parameter
 from .term import Job, Term
@@ -58,8 +58,8 @@ class TermsObjective(Objective):
         self._is_one_array = len(terms) == 1 and any(
             len(places) == len(free) for *_, places in self._arrays
         )
-        mirrored = {p for term in terms for p in term.mirrored()}
-        self.mirrored = tuple(k for k, p in enumerate(free) if p in mirrored)
+        systematics = {p for term in terms for p in term.systematics()}
+        self.systematics = tuple(k for k, p in enumerate(free) if p in systematics)
         self.has_fisher = any(term.has_information for term, *_ in self._arrays)
         self.sparse = self._is_sparse() if sparse is None else sparse
         self._main = self._bind([job for term in terms for job in self._jobs.get(term, ())])
@@ -142,12 +142,27 @@ class TermsObjective(Objective):
     def information(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
         return self._evaluate("outer", points, which)
 
-    def second_starts(self, points: Array, which: Indices) -> Array | None:
-        measured = {p: v for term in self.terms for p, v in term.measured_values(which).items()}
-        starts = points.copy()
-        for parameter in measured.keys() & self._index.keys():
-            starts[:, self._index[parameter]] = measured[parameter]
-        return starts if measured else None
+    @cached_property
+    def precisions(self) -> Array:
+        found = dict.fromkeys((self.free[k] for k in self.systematics), 0.0)
+        for term in self.terms:
+            single = term.dataset(0) if term.datasets > 1 else term
+            for parameter, (_, error) in single.auxiliary(self.values).items():
+                if parameter in found:
+                    found[parameter] += error**-2
+        return np.array(list(found.values()))
+
+    def floors(self, points: Array, which: Indices | None) -> Array:
+        distances = SYSTEMATIC_GRID - points[:, self.systematics, None]
+        floors = self.precisions[:, None] / 2 * distances**2
+        position = {self.free[k]: j for j, k in enumerate(self.systematics)}
+        for term, values, own, places in self._arrays:
+            if used := {position[p]: k for k, p in enumerate(term.systematics()) if p in position}:
+                full = np.repeat(values[None], len(points), axis=0)
+                full[:, own] = points[:, places]
+                found = term.floors(full, which if term.datasets > 1 else None)
+                floors[:, list(used)] += found[:, list(used.values())]
+        return floors
 
     def subsample(self) -> Objective | None:
         return self._subsample

@@ -81,13 +81,13 @@ class Term(Parametrised):
         """Itself in pieces, so that what it shares with some of `terms` has its own `identity`."""
         return (self,)
 
-    def mirrored(self) -> Sequence[Parameter]:
-        """Parameters of unit scale in which it may have another minimum across zero."""
+    def systematics(self) -> Sequence[Parameter]:
+        """Parameters of unit scale along which it may have several wells."""
         return ()
 
-    def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
-        """For parameters that may have a second minimum near it, each dataset's measured value."""
-        return {}
+    def floors(self, points: Array, which: Indices | None) -> Array:
+        """`Objective.floors` for its `systematics`, without their auxiliary measurements."""
+        raise NotImplementedError
 
     def subsample(self) -> Self | None:
         """A cheap estimate of the term, on the same scale, if it is large."""

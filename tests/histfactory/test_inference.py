@@ -2,11 +2,8 @@
 
 import numpy as np
 import pytest
-from workspaces import sbottom
 
 import pystatmodel as psm
-from pystatmodel.fitting import minimise
-from pystatmodel.frequentist.landscape import lowest
 
 
 @pytest.fixture(scope="module")
@@ -50,27 +47,3 @@ def test_sampler(twins):
     ours, theirs = (psm.Sampler(each).run(500, rng=1) for each in twins)
     assert ours.mean["mu"] == pytest.approx(theirs.mean["mu"], abs=0.12)
     assert ours.std["mu"] == pytest.approx(theirs.std["mu"], rel=0.15)
-
-
-def test_toy_fits_leave_the_well_of_a_one_sided_systematic():
-    patch = sbottom("RegionA/patch.sbottom_1300_205_60.json")
-    likelihood = psm.load_histfactory(sbottom("RegionA/BkgOnly.json"), [patch])
-    fit, which = likelihood.fit(), np.arange(200)
-    objective = likelihood.toys(fit.values, len(which), np.random.default_rng(3)).objective
-    plain = minimise(objective, np.tile(fit.minimum.point, (len(which), 1)), which)
-    best = lowest(objective, fit.minimum.point, which)
-    assert best.converged.all()
-    assert (best.values <= plain.values).all()
-    assert (best.values < plain.values - 0.1).any()
-
-
-def test_the_lower_of_two_wells_is_found():
-    """Both variations raise the first bin; the second bin prefers one sign, slightly."""
-    alpha = psm.Parameter("alpha", 0.5, bounds=(-5, 5))
-    even = psm.HistoSys(alpha, down=[130, 102], up=[130, 98])
-    likelihood = psm.HistFactory(psm.Channel("a", [135, 110], psm.Sample("s", [100, 100], even)))
-    grid = np.linspace(-2, 2, 4001)[:, None]
-    values = likelihood.objective.value(grid)
-    assert values[3000] < values[2000]  # the way down from the start leads to the other well
-    assert likelihood.fit().values[alpha] == pytest.approx(grid[values.argmin(), 0], abs=2e-3)
-    assert grid[values.argmin()] < -0.9

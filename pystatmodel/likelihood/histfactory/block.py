@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...expression import Expression
-from ...fitting.objective import Array, Indices
+from ...fitting.objective import SYSTEMATIC_GRID, Array, Indices
 from .description import Channel
 from .interpolation import Responses
 from .linear import LinearMap
@@ -172,6 +172,26 @@ class Block:
         in_scalars = (ratios * totals + shifts) @ np.ones(self.samples)
         gradient = np.concatenate([in_scalars, self._to_gammas(weighted) / state.gammas], axis=1)
         return Pullback(gradient, ratios, shifts, both[:, 1], totals)
+
+    def departures(self, inputs: Array, state: State, back: Pullback) -> Array:
+        """(points, scalars, grid): `back`'s sum less its tangent, as each scalar alone moves."""
+        table, alphas = state.responses, inputs[:, : self.scalars, None]
+        rounded, rounded_slope = table[:, :, 0, -1:], table[:, :, 1, -1:]
+        # At α, a sample's sum is f(α) (constant + linear α + bent |α|).
+        linear, bent = back.shifts - back.bends * rounded_slope, back.bends
+        constant = back.totals - linear * alphas - bent * rounded
+        weights = np.stack([constant, linear, bent], axis=2) / table[:, :, :1, :-1]
+        weights = weights.reshape(len(inputs), self.scalars, 3 * self.samples)
+        sums = (weights.swapaxes(0, 1) @ self._on_grid).swapaxes(0, 1)
+        tangents = back.gradient[:, : self.scalars, None] * (SYSTEMATIC_GRID - alphas)
+        return sums - back.totals.sum(axis=2, keepdims=True) - tangents
+
+    @cached_property
+    def _on_grid(self) -> Array:
+        """(scalars, 3 × samples, grid): f, f α and f |α|."""
+        table = self._responses(np.tile(SYSTEMATIC_GRID, (self.scalars, 1)), 1)[:, :, 0].mT
+        factors, rounded = table[:, :-1], table[:, -1:]
+        return np.concatenate([factors, factors * SYSTEMATIC_GRID, factors * rounded], axis=1)
 
     def hessian(self, state: State, back: Pullback, slope: Array | None, curvature: Array) -> Array:
         """Σ over bins of curvature × ∇ν ∇νᵀ + slope × ∇²ν, where `back` was weighted by `slope`.

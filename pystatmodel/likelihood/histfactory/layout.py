@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from ...compiler import Level
-from ...fitting.objective import Array, Indices
+from ...fitting.objective import SYSTEMATIC_GRID, Array, Indices
 from ...model.pdf import describe
 from .block import Block, Slot
 from .description import Channel, Description
@@ -92,6 +92,17 @@ class Layout:
         if level in ("value", "gradient"):
             return [value, gradient][: ORDERS[level]]
         return [value, gradient, np.zeros((count, n, n)) if matrix is None else matrix]
+
+    def floors(self, inputs: Array, counts: Array) -> Array:
+        """(points, inputs, grid): `Block.departures`, weighted by the Poisson terms' slopes."""
+        floors = np.zeros((*inputs.shape, len(SYSTEMATIC_GRID)))
+        for block, _, bins, slots in self.parts:
+            own = inputs.take(slots, axis=1)
+            state = block.state(own, 2)
+            slope, _ = poisson_derivatives(counts[:, bins], state.expected, False)
+            back = block.pullback(state, slope.take(block.bin_of, axis=1))
+            floors[:, slots[: block.scalars]] += block.departures(own, state, back)
+        return floors
 
 
 def _batches(channels: Sequence[Channel]) -> Iterator[tuple[Channel, ...]]:

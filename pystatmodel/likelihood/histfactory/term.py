@@ -136,19 +136,19 @@ class HistFactoryTerm(Term):
             derived[1][:, slots, slots] += curvatures
         return value, *self.inputs.chain(points, *derived, exact=level == "hessian")
 
-    def mirrored(self) -> Sequence[Parameter]:
-        alphas = (self.inputs.expressions[k] for k in self.layout.alphas)
-        return [alpha for alpha in alphas if isinstance(alpha, Parameter)]
+    @memoised
+    def _systematics(self) -> dict[Parameter, int]:
+        """Each α that is a parameter, and its input."""
+        alphas = {self.inputs.expressions[k]: k for k in self.layout.alphas}
+        return {alpha: k for alpha, k in alphas.items() if isinstance(alpha, Parameter)}
 
-    def measured_values(self, which: Indices) -> Mapping[Parameter, Array]:
-        """A one-sided systematic is flat on its other side, where the constraint makes a well."""
-        own, rows = self.measurements, self.measured[which if self.datasets > 1 else 0 * which]
-        return {
-            parameter: rows[:, k]
-            for k, slot in enumerate(own.slots)
-            if own.auxiliaries[k].kind == "gaussian"
-            and isinstance(parameter := self.inputs.expressions[slot], Parameter)
-        }
+    def systematics(self) -> Sequence[Parameter]:
+        return list(self._systematics())
+
+    def floors(self, points: Array, which: Indices | None) -> Array:
+        counts = self.counts[slice(1) if which is None else which]
+        floors = self.layout.floors(self.inputs(points), counts)
+        return floors[:, list(self._systematics().values())]
 
     def point(self, values: Resolved) -> Array:
         """A batch of one point."""
