@@ -257,7 +257,8 @@ def _draw_data(
         look.update(color=fit_colour, label=f"Data: {style.plain(fit_label)}")
     if x.size > _CROWD:  # So many points would hide the curves, and swell a PDF file.
         look.update(zorder=0.95, rasterized=True, alpha=0.5)
-    return ax.errorbar(x, y, *((yerr, xerr) if x.size <= _THRONG else ()), fmt="o", **look)[0]
+    yerr, xerr = (yerr, xerr) if x.size <= _THRONG else (None, None)
+    return ax.errorbar(x, y, yerr, xerr, "o", **look)[0]
 
 
 def _draw_model(

@@ -87,7 +87,7 @@ def plot_contours(
         if paths and all(np.all(abs(p[0] - p[-1]) <= 1e-6 * np.ptp(p, axis=0)) for p in paths):
             _shade(ax, paths, color)
     if best is not None:
-        ax.plot(*best, "+", color=style.ink(), ms=10, mew=1.8, label="Best fit")
+        ax.plot(*best, "+", color=color if label else style.ink(), ms=10, mew=1.8, label="Best fit")
     ax.margins(0.12)
     ax.locator_params(nbins=6)
     style.label_axes(ax, xlabel, ylabel)

@@ -156,8 +156,8 @@ def legend(ax: Axes, *, sort: bool = False, **place: Any) -> None:
     }
     ordered = sorted(entries.values(), key=lambda entry: (entry[1] != "Data", sort and entry[1]))
     if ordered:
-        place = {"loc": "best", "ncols": min(1 + len(ordered) // 8, 3)} | place
-        ax.legend(*zip(*ordered, strict=True), frameon=False, **place)
+        look: Any = {"loc": "best", "ncols": min(1 + len(ordered) // 8, 3), "frameon": False}
+        ax.legend(*zip(*ordered, strict=True), **look | place)
 
 
 def series_style(index: int) -> dict[str, Any]:

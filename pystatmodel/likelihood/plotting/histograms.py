@@ -61,7 +61,7 @@ def plot_histogram(
     unfitted = drawn & ~term.included
 
     def projected(contents: Array) -> Array:
-        return np.bincount(np.nonzero(drawn)[axis] - first, contents)
+        return np.bincount(np.nonzero(drawn)[axis] - first, contents).astype(float)
 
     def masses(mass: Expression, at: Resolved, bins: Any) -> Array:
         ends: dict[Any, Array] = {}
