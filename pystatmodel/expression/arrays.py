@@ -7,12 +7,13 @@ an evaluator and a forward sweep of their own, and are never compiled.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .derivatives import derivative
+from .derivatives import derivatives
 from .evaluation import evaluate
 from .graph import (
     BINDERS,
@@ -26,14 +27,20 @@ from .graph import (
     lift,
     node,
     ordered,
+    symbols,
 )
 from .operations import add_up
 
 Shape = tuple[int, ...]
+Slopes = dict[Expression, Expression]
 
 
 def _sizes(dimensions: Sequence[Any]) -> Shape:
-    return tuple(int(np.ravel(size)[0]) for size in dimensions)
+    return tuple([int(np.asarray(size).item()) for size in dimensions])
+
+
+def _broadcast(a: Any, dimensions: Shape) -> Any:
+    return a if a.shape[:-1] == dimensions else np.broadcast_to(a, (*dimensions, a.shape[-1]))
 
 
 def _matmul(a: Any, b: Any) -> Any:
@@ -50,7 +57,7 @@ def _scatter(values: Any, places: Any, *dimensions: Any) -> Any:
 
 #: Each is linear in its first argument. Every value has one more axis, last, for a batch.
 _LINEAR: dict[str, Callable[..., Any]] = {
-    "shaped": lambda a, *dimensions: np.broadcast_to(a, (*_sizes(dimensions), a.shape[-1])),
+    "shaped": lambda a, *dimensions: _broadcast(a, _sizes(dimensions)),
     "scatter": _scatter,
     "transpose": lambda a: a.swapaxes(0, 1),
     "column": lambda a: a[:, None],
@@ -86,6 +93,8 @@ def shapes(roots: Sequence[Expression]) -> dict[Expression, Shape]:
                 found[n] = (*inner[0], 1)
             case "matmul":
                 found[n] = inner[0][:-1] + inner[1][1:]
+            case _ if len(distinct := set(inner) - {()}) == 1:
+                found[n] = distinct.pop()
             case _ if any(a in found for a in _operands(n)):
                 try:
                     found[n] = np.broadcast_shapes(*inner)
@@ -200,75 +209,80 @@ def _array_graph(roots: Sequence[Expression]) -> tuple[list[Expression], dict[Ex
     return ordered(roots, lambda n: _operands(n) if n in known else ()), known
 
 
-def slope(root: Expression, variable: Expression) -> Expression:
-    """∂root/∂variable for each element. It may have fewer axes than `root`, and be ZERO."""
-    nodes, known = _array_graph([root])
-    found: dict[Expression, Expression] = {}
+def slopes(roots: Sequence[Expression], variables: Sequence[Expression]) -> list[Slopes]:
+    """For each root, ∂root/∂variable for each element, where that is not zero.
+
+    A slope may have fewer axes than its root.
+    """
+    nodes, known = _array_graph(roots)
+    found: dict[Expression, Slopes] = {}
     for n in nodes:
-        inner = [found.get(a, ZERO) for a in n.args]
+        inner = [found.get(a, {}) for a in n.args]
+        moving = {v: [d.get(v, ZERO) for d in inner] for one in inner for v in one}
         if n not in known:
-            found[n] = derivative(n, variable)
-        elif all(d is ZERO for d in inner) or not OPERATIONS[n.op].partials:
-            found[n] = ZERO
+            own = {} if n.op == "constant" else derivatives(n, variables, "gradient").first
+        elif not (moving and (rule := OPERATIONS[n.op].partials)):
+            own = {}
         elif n.op in ("where", "join"):
-            found[n] = apply(n.op, n.args[0], *inner[1:])
+            own = {v: apply(n.op, n.args[0], *changes[1:]) for v, changes in moving.items()}
         elif n.op in _LINEAR:
-            found[n] = add_up(
-                apply(n.op, *n.args[:k], shaped(d, known.get(a, ())), *n.args[k + 1 :])
-                for k, (a, d) in enumerate(zip(n.args, inner, strict=True))
-                if d is not ZERO
-            )
+            own = {
+                v: add_up(
+                    apply(n.op, *n.args[:k], shaped(d, known.get(a, ())), *n.args[k + 1 :])
+                    for k, (a, d) in enumerate(zip(n.args, changes, strict=True))
+                    if d is not ZERO
+                )
+                for v, changes in moving.items()
+            }
         else:
-            partials = OPERATIONS[n.op].partials(n, *n.args)  # type: ignore[misc]
-            found[n] = add_up(p * d for p, d in zip(partials, inner, strict=True) if d is not ZERO)
-    return found[root]
+            partials = rule(n, *n.args)
+            own = {
+                v: add_up(p * d for p, d in zip(partials, changes, strict=True) if d is not ZERO)
+                for v, changes in moving.items()
+            }
+        found[n] = {v: d for v, d in own.items() if d is not ZERO}
+    return [found[root] for root in roots]
 
 
 class ArrayFunction:
     """Evaluates expressions at a batch of points. What no symbol changes is worked out once."""
 
     def __init__(self, roots: Sequence[Expression], dimensions: Shape) -> None:
-        self.roots, self.dimensions = roots, dimensions
+        self.dimensions = dimensions
         nodes, known = _array_graph(roots)
-        changing = set()
-        for n in ordered(roots):
-            if n.op == "symbol" or any(a in changing for a in n.args):
-                changing.add(n)
-        self._scalars = [n for n in nodes if n not in known and n in changing]
-        self._steps = [n for n in nodes if n in known and n in changing]
-        plain = [n for n in nodes if n not in known and n not in changing]
-        fixed = self._run(plain, [n for n in nodes if n in known and n not in changing], {}, {})
-        needed = {*roots, *(a for n in self._steps for a in n.args)}
-        self._fixed = {n: value for n, value in fixed.items() if n in needed}
+        place = {n: k for k, n in enumerate(nodes)}
+        self._roots = [place[root] for root in roots]
+        #: Each node's value, if it is constant and needed later.
+        self._fixed: list[Any] = [None] * len(nodes)
+        scalars = (n for n in nodes if n not in known)
+        self._scalars = {n: place[n] for n in scalars if n.op != "constant" and symbols(n)}
+        steps = []
+        for n in (n for n in nodes if n not in self._scalars):
+            if n not in known or n.op == "array":
+                value = evaluate([n], {})[0] if n.args else n.payload
+                self._fixed[place[n]] = np.asarray(value)[..., None]
+                continue
+            tables = [a.payload for a in n.args[: len(n.args) - len(_operands(n))]]
+            function: Any = _LINEAR.get(n.op) or OPERATIONS[n.op].evaluate
+            function, inputs = partial(function, *tables), [place[a] for a in _operands(n)]
+            if any(self._fixed[k] is None for k in inputs):
+                steps.append((place[n], function, inputs))
+                continue
+            with np.errstate(all="ignore"):
+                self._fixed[place[n]] = function(*(self._fixed[k] for k in inputs))
+        last_use = {k: out for out, _, inputs in steps for k in inputs} | dict.fromkeys(self._roots)
+        self._fixed = [value if k in last_use else None for k, value in enumerate(self._fixed)]
+        self._steps = [(*step, [k for k in step[2] if last_use[k] == step[0]]) for step in steps]
 
     def __call__(self, values: Mapping[Any, Any]) -> list[NDArray[np.float64]]:
         """Each root, as (B or 1, *dimensions), given B numbers for each symbol."""
-        found = self._run(self._scalars, self._steps, values, self._fixed, forget=True)
-        full = (
-            np.broadcast_to(found[r], (*self.dimensions, found[r].shape[-1])) for r in self.roots
-        )
-        return [np.moveaxis(value, -1, 0) for value in full]
-
-    def _run(
-        self,
-        scalars: Sequence[Expression],
-        steps: Sequence[Expression],
-        values: Mapping[Any, Any],
-        fixed: Mapping[Expression, Any],
-        forget: bool = False,
-    ) -> dict[Expression, Any]:
-        found = dict(zip(scalars, map(np.atleast_1d, evaluate(scalars, values)), strict=True))
-        found |= fixed
-        last_use = {a: n for n in steps for a in _operands(n) if forget and a not in self.roots}
+        found, scalars = self._fixed.copy(), self._scalars
+        for k, value in zip(scalars.values(), evaluate(list(scalars), values), strict=True):
+            found[k] = np.asarray(value).reshape(-1)
         with np.errstate(all="ignore"):
-            for n in steps:
-                tables = [a.payload for a in n.args[: len(n.args) - len(_operands(n))]]
-                if n.op == "array":
-                    found[n] = n.payload[..., None]
-                    continue
-                function: Any = _LINEAR.get(n.op) or OPERATIONS[n.op].evaluate
-                found[n] = function(*tables, *(found[a] for a in _operands(n)))
-                for a in _operands(n):
-                    if last_use.get(a) is n:
-                        found.pop(a, None)
-        return found
+            for out, function, inputs, spent in self._steps:
+                found[out] = function(*[found[k] for k in inputs])
+                for k in spent:
+                    found[k] = None
+        axes = len(self.dimensions), *range(len(self.dimensions))
+        return [_broadcast(found[k], self.dimensions).transpose(axes) for k in self._roots]

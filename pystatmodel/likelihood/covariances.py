@@ -59,23 +59,42 @@ class Full:
     def __init__(self, matrices: Array) -> None:
         from scipy.linalg import lapack
 
-        self.root, self._whitener = np.full((2, *matrices.shape), np.nan)
-        for k, matrix in enumerate(matrices):
-            # LAPACK reads the transpose, without a copy.
-            upper, failed = lapack.dpotrf(matrix.T)
-            if not failed and (np.diag(upper) ** 2 > 1e-15 * np.diag(matrix)).all():
-                self.root[k], self._whitener[k] = upper.T, lapack.dtrtri(upper)[0].T
+        self.root = np.array(matrices, order="C")
+        for root in self.root:
+            variances = root.diagonal().copy()
+            # LAPACK works in place on the transpose.
+            failed = lapack.dpotrf(root.T, overwrite_a=True)[1]
+            if failed or not (root.diagonal() ** 2 > 1e-15 * variances).all():
+                root[:] = np.nan
         self.log_determinant = 2 * np.log(np.diagonal(self.root, axis1=1, axis2=2)).sum(axis=1)
+
+    @cached_property
+    def _whitener(self) -> Array:
+        from scipy.linalg import lapack
+
+        inverses = self.root.copy()
+        for root in inverses:
+            lapack.dtrtri(root.T, overwrite_c=True)
+        return inverses
 
     @cached_property
     def inverse(self) -> Array:
         return self._whitener.swapaxes(1, 2) @ self._whitener
 
     def whiten(self, rows: Array) -> Array:
-        return _apply(rows, self._whitener.swapaxes(1, 2))
+        if len(self.root) > 1:
+            return rows @ self._whitener.swapaxes(1, 2)
+        return self._solve(rows, transposed=True)
 
     def unwhiten(self, rows: Array) -> Array:
-        return _apply(rows, self._whitener)
+        return rows @ self._whitener if len(self.root) > 1 else self._solve(rows, transposed=False)
+
+    def _solve(self, rows: Array, transposed: bool) -> Array:
+        """With one matrix, that is quicker than inverting it."""
+        from scipy.linalg import blas
+
+        columns = rows.reshape(-1, rows.shape[-1]).T
+        return blas.dtrsm(1.0, self.root[0].T, columns, trans_a=transposed).T.reshape(rows.shape)
 
     def colour(self, rows: Array) -> Array:
         return _apply(rows, self.root.swapaxes(1, 2))
@@ -87,7 +106,7 @@ class Full:
     @staticmethod
     def product(a: Array, b: Array) -> Array:
         diagonal = np.diagonal(b, axis1=1, axis2=2)
-        is_diagonal = np.count_nonzero(b) == np.count_nonzero(diagonal)
+        is_diagonal = not b[:, 0, 1:].any() and np.count_nonzero(b) == np.count_nonzero(diagonal)
         return a * diagonal[:, None] if is_diagonal else a @ np.ascontiguousarray(b)
 
     @staticmethod

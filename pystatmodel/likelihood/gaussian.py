@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -12,8 +11,8 @@ import scipy
 
 from .. import display
 from ..compiler import Level
-from ..expression import ZERO, Expression
-from ..expression.arrays import ArrayFunction, as_array, shape, shaped, shapes, slope
+from ..expression import Expression
+from ..expression.arrays import ArrayFunction, as_array, shape, shaped, shapes, slopes
 from ..expression.features import switches
 from ..fitting import Smoothness
 from ..fitting.objective import Array, Indices
@@ -99,7 +98,7 @@ class GaussianTerm(Term):
     """Points with a multivariate normal distribution."""
 
     compiled = False
-    has_picture = True
+    has_information = has_picture = True
     #: For Asimov data, the covariance about `observed` of the datasets that they stand for.
     scatter: Array | None = None
 
@@ -153,34 +152,33 @@ class GaussianTerm(Term):
         kept = self._shared()
         return kept[key] if key in kept else kept.setdefault(key, make())
 
-    def _varied(self, root: Expression) -> list[int]:
-        """The places, among the free parameters, of those in `root`."""
-        used = self._used(root)
-        return [k for k, p in enumerate(self.free_parameters) if p in used]
-
     def _used(self, root: Expression) -> dict[Parameter, None]:
         return self._once(root, lambda: dict.fromkeys(parameters_of(root)))
 
-    def _derivatives(self, root: Expression, order: int, values: _Batch) -> dict[Any, Array]:
-        """Those of this order that are not zero, by the places of their parameters."""
+    def _derivatives(self, root: Expression, orders: range, values: _Batch) -> dict[Any, Array]:
+        """Those of these orders that are not zero, by the ascending places of their parameters."""
 
         def prepare() -> tuple[list[tuple[int, ...]], ArrayFunction]:
-            found: dict[tuple[int, ...], Expression] = {(): root}
-            for _ in range(order):
-                pairs = itertools.product(found.items(), self._varied(root))
-                found = {
-                    (*places, k): d
-                    for (places, lower), k in pairs
-                    if k >= max(places, default=0)
-                    and (d := slope(lower, self.free_parameters[k])) is not ZERO
-                }
+            found = {key: d for order in orders for key, d in self._formulas(root, order).items()}
             return list(found), ArrayFunction(list(found.values()), shape(root))
 
-        places, function = self._once((root, order), prepare)
-        return dict(zip(places, function(values), strict=True))
+        places, function = self._once((root, orders), prepare)
+        return dict(zip(places, function(values), strict=True)) if places else {}
+
+    def _formulas(self, root: Expression, order: int) -> dict[tuple[int, ...], Expression]:
+        def differentiate() -> dict[tuple[int, ...], Expression]:
+            lower, free = self._formulas(root, order - 1), self.free_parameters
+            return {
+                (*places, k): found[p]
+                for places, found in zip(lower, slopes([*lower.values()], free), strict=True)
+                for k, p in enumerate(free)
+                if p in found and k >= max(places, default=0)
+            }
+
+        return self._once((root, order), differentiate) if order else {(): root}
 
     def _mean(self, values: _Batch) -> Array:
-        return self._derivatives(self.expected, 0, values)[()]
+        return self._derivatives(self.expected, range(1), values)[()]
 
     def _factors(self, values: _Batch) -> Covariances:
         """The covariance at these values; it is factorised again only when they change it."""
@@ -189,79 +187,72 @@ class GaussianTerm(Term):
             used, values = used[:, :1], {p: np.ravel(v)[:1] for p, v in values.items()}
         key, factors = self._shared().get("factors", (None, None))
         if key != used.tobytes():
-            factors = factorised(self._derivatives(self.covariance, 0, values)[()])
+            factors = factorised(self._derivatives(self.covariance, range(1), values)[()])
             self._shared()["factors"] = used.tobytes(), factors
         return factors
 
     def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
         entries = self._once("entries", lambda: math.prod(shape(self.covariance)))
-        size = entries if self._varied(self.covariance) else self.events
-        step = max(int(_STACK // size), 1)
+        step = max(int(_STACK // (entries if self._used(self.covariance) else self.events)), 1)
         which = np.zeros(len(points), dtype=np.intp) if which is None else which
         with np.errstate(all="ignore"):
             parts = [
                 self._evaluate(level, points[k : k + step], self.observed[which[k : k + step]])
                 for k in range(0, max(len(points), 1), step)
             ]
-        return tuple(np.concatenate(part) for part in zip(*parts, strict=True))
+        return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def _evaluate(self, level: Level, points: Array, observed: Array) -> tuple[Array, ...]:
         values = dict(zip(self.parameters, points.T, strict=True))
         c, count, free = self._factors(values), len(points), len(self.free_parameters)
-        white = c.whiten((observed - self._mean(values))[:, None])
-        value = 0.5 * (
-            np.sum(white**2, axis=(1, 2)) + c.log_determinant + self.events * math.log(2 * math.pi)
-        )
+        orders = {"value": 1, "hessian": 3}.get(level, 2)
+        means = self._derivatives(self.expected, range(orders), values)
+        matrices = self._derivatives(self.covariance, range(1, orders), values)
+        white = c.whiten((observed - means.pop(()))[:, None])
+        squares = np.vecdot(white, white)[:, 0]
+        value = 0.5 * (squares + c.log_determinant + self.events * math.log(2 * math.pi))
         if self.scatter is not None:
             value += 0.5 * (c.inner(c.inverse, self.scatter[None]) - self.events)
         if level == "value":
             return (value,)
 
-        alpha = c.unwhiten(white)[:, 0]  # C⁻¹ r
-        moves, bends = (
-            self._derivatives(root, 1, values) for root in (self.expected, self.covariance)
-        )
-        # ∂nll/∂C = ½ (C⁻¹ − C⁻¹ S C⁻¹ − α αᵀ), where S is zero for real data.
-        force, spread = c.inverse if bends else None, None
-        if bends and self.scatter is not None:
+        # With α = C⁻¹ r, ∂nll/∂mean = −α and ∂nll/∂C = ½ (C⁻¹ − C⁻¹ S C⁻¹ − α αᵀ), where S is the
+        # scatter. They take each derivative of the mean and of C to one of nll.
+        alpha, spread = c.unwhiten(white)[:, 0], None
+        gradient, hessian = np.zeros((count, free)), np.zeros((count, free, free))
+        changes = {places: -np.vecdot(mean, alpha) for places, mean in means.items()}
+        pushes = {places: c.times(matrix, alpha) for places, matrix in matrices.items()}
+        force = c.inverse if matrices else None
+        if matrices and self.scatter is not None:
             spread = c.product(c.inverse, self.scatter[None])
             force = c.inverse - c.product(spread, c.inverse)
-
-        def change(mean: Array | None, matrix: Array | None) -> Any:
-            """That of nll, to first order, for such changes in the mean and the covariance."""
-            result = 0 if mean is None else -np.sum(mean * alpha, axis=1)
-            if matrix is None:
-                return result
-            return result + 0.5 * (
-                c.inner(force, matrix) - np.sum(c.times(matrix, alpha) * alpha, axis=1)
-            )
-
-        gradient = np.zeros((count, free))
-        for place in moves.keys() | bends.keys():
-            gradient[:, place[0]] = change(moves.get(place), bends.get(place))
+        for places, matrix in matrices.items():
+            change = 0.5 * (c.inner(force, matrix) - np.vecdot(pushes[places], alpha))
+            changes[places] = changes.get(places, 0) + change
+        for places, change in changes.items():
+            if len(places) == 1:
+                gradient[:, places[0]] = change
+            else:
+                hessian[:, *places] = hessian[:, *places[::-1]] = change
         if level == "gradient":
             return value, gradient
 
+        # The rest is quadratic in the first derivatives; for the information, its expectation.
         exact = level == "hessian"
-        pushes = {k: moves.get((k,), np.zeros((1, 1))) for k in range(free)}
-        for (k,), matrix in bends.items() if exact else ():
-            pushes[k] = pushes[k] + c.times(matrix, alpha)
-        rows = np.broadcast_arrays(alpha[:1], *pushes.values())
-        white = c.whiten(np.stack(rows, axis=1)[:, 1:])
-        hessian = np.zeros((count, free, free)) + white @ white.swapaxes(1, 2)
-        ratios = {k: c.product(c.inverse, matrix) for (k,), matrix in bends.items()}
+        rows = np.zeros((count, free, alpha.shape[1]))
+        for places, row in (*means.items(), *(pushes.items() if exact else ())):
+            if len(places) == 1:
+                rows[:, places[0]] += row
+        white = c.whiten(rows)
+        hessian += white @ white.swapaxes(1, 2)
+        ratios = {k[0]: c.product(c.inverse, m) for k, m in matrices.items() if len(k) == 1}
         for j, second in ratios.items():
-            if exact:
-                second = -second if spread is None else 2 * c.product(second, spread) - second
-            for i, first in ratios.items():
-                hessian[:, i, j] += 0.5 * c.trace(first, second)
-        if exact:
-            moves, bends = (
-                self._derivatives(root, 2, values) for root in (self.expected, self.covariance)
-            )
-            for i, j in moves.keys() | bends.keys():
-                hessian[:, i, j] += change(moves.get((i, j)), bends.get((i, j))) * (1 + (i != j))
-        return value, gradient, (hessian + hessian.swapaxes(1, 2)) / 2
+            if exact and spread is not None:
+                second = second - 2 * c.product(second, spread)
+            for i in (i for i in ratios if i <= j):
+                hessian[:, i, j] += (-0.5 if exact else 0.5) * c.trace(ratios[i], second)
+                hessian[:, j, i] = hessian[:, i, j]
+        return value, gradient, hessian
 
     @memoised
     def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
@@ -308,7 +299,8 @@ class GaussianTerm(Term):
 
     def discrepancy(self, values: Resolved) -> Discrepancy | None:
         # A fitted covariance adapts to the residuals, whose squares then do not follow χ².
-        return None if self._varied(self.covariance) else Discrepancy.of_pulls(self._pulls(values))
+        is_fitted = any(not p.fixed for p in self._used(self.covariance))
+        return None if is_fitted else Discrepancy.of_pulls(self._pulls(values))
 
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array:
         return scipy.special.ndtr(self._pulls(values))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..expression import Expression, arrays, ordered, substitute
+from ..expression import ZERO, Expression, arrays, ordered, substitute
 from ..fitting.objective import Array
 from ..model.pdf import Resolved
 from ..model.variables import Parameter, find, parameters_of
@@ -61,7 +61,8 @@ def _with_slopes(
     root = substitute(root, changes)
     constants = {p: p.value for p in parameters_of(root)}
     varied = [p for p in constants if not p.fixed]
-    roots = [root, *(arrays.slope(root, p) for p in varied)]
+    (slopes,) = arrays.slopes([root], varied)
+    roots = [root, *(slopes.get(p, ZERO) for p in varied)]
     return arrays.ArrayFunction(roots, arrays.shape(root)), constants, varied
 
 
