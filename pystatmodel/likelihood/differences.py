@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -18,7 +19,7 @@ def differentiate(
     gradient: Callable[[Array], Array] | None,
     point: Array,
     free: Sequence[int],
-    bounds: Array,
+    bounds: Sequence[tuple[float, float]],
     *,
     second: bool,
 ) -> tuple[float, Array, Array]:
@@ -41,7 +42,7 @@ def differentiate(
 
     stencils = []
     for i, k in enumerate(free):
-        shifts, rises = _stencil(partial(rise, i), point[k], bounds[k], value)
+        shifts, rises = _stencil(partial(rise, i), float(point[k]), bounds[k], value)
         stencils.append((shifts, rises))
         slopes[i], matrix[i, i] = _parabola(shifts, rises)
     if gradient:
@@ -53,10 +54,10 @@ def differentiate(
         for j in range(i):
             pairs = zip(*stencils[i], *stencils[j], strict=True)
             mixed = [
-                (function(moved((i, a), (j, b))) - value - up - on) / (a * b)
+                (function(moved((i, a), (j, b))) - value - up - on) / a / b
                 for a, up, b, on in pairs
             ]
-            matrix[i, j] = matrix[j, i] = np.mean(mixed)
+            matrix[i, j] = matrix[j, i] = sum(mixed) / 2
     return value, slopes, matrix
 
 
@@ -67,7 +68,7 @@ def _parabola(shifts: Sequence[float], rises: Sequence) -> tuple:
 
 
 def _stencil(
-    rise: Callable[[float], float], at: float, bounds: Array, value: float
+    rise: Callable[[float], float], at: float, bounds: tuple[float, float], value: float
 ) -> tuple[tuple[float, float], list[float]]:
     """Two shifts, on both sides if there is room, and how far the function rises at them."""
     below, above = at - bounds[0], bounds[1] - at
@@ -75,17 +76,17 @@ def _stencil(
     step = 1e-4 * (abs(at) or min(1.0, below + above))
     largest = min(max(below, above) / 2, 1e6 * max(abs(at), 1.0))
     for _ in range(12):
-        step = max(min(step, largest), 4 * np.spacing(abs(at)))
+        step = max(min(step, largest), 4 * math.ulp(at))
         side = 1.0 if above >= below else -1.0
         shifts = (step, -step) if step < min(below, above) else (side * step, 2 * side * step)
         rises = [rise(shift) for shift in shifts]
-        if not np.isfinite(rises).all():
+        if not math.isfinite(sum(rises)):
             step, largest = step / 30, step / 30
             continue
         bend = abs(_parabola(shifts, rises)[1]) * step * step
         # A steep slope limits the step too, so that a straight stretch does not stretch it.
-        factor = min(np.sqrt(aim / max(bend, 1e-6 * aim)), 0.3 / max(abs(rises[0]), 1e-300))
-        factor = max(factor, min(1.0, np.sqrt(aim / max(bend, 1e-300))))
+        factor = min(math.sqrt(aim / max(bend, 1e-6 * aim)), 0.3 / max(abs(rises[0]), 1e-300))
+        factor = max(factor, min(1.0, math.sqrt(aim / max(bend, 1e-300))))
         if 0.2 < factor < 5 or (factor > 1 and step >= largest):
             break
         step *= factor

@@ -78,10 +78,14 @@ class ExternalTerm(Term):
         return Smoothness.NUMERICAL, ()
 
     @memoised
-    def _positions(self) -> list[int] | None:
+    def _positions(self) -> Indices | None:
         """Where each argument is among the parameters, if they all are plain ones."""
         plain = all(isinstance(a, Parameter) for a in self.arguments)
-        return [self.parameters.index(a) for a in self.arguments] if plain else None
+        return np.array([*map(self.parameters.index, self.arguments)], int) if plain else None
+
+    @memoised
+    def _free(self) -> list[int]:
+        return [k for k, p in enumerate(self.parameters) if not p.fixed]
 
     @memoised
     def _jacobian(self) -> list[Expression]:
@@ -97,14 +101,15 @@ class ExternalTerm(Term):
 
     def _value(self, point: Array) -> float:
         try:
-            with np.errstate(all="ignore"):
-                returned = self.function(*self._inputs(point))
+            returned = self.function(*self._inputs(point))
         except (ZeroDivisionError, OverflowError, np.linalg.LinAlgError):
             return math.inf
         except ValueError as error:
             if _DOMAIN_ERROR.match(str(error)):
                 return math.inf
             raise
+        if isinstance(returned, float):
+            return float(returned)
         value = np.asarray(returned)
         if value.size != 1 or value.dtype.kind not in "iufc":
             raise TypeError(
@@ -119,14 +124,16 @@ class ExternalTerm(Term):
                 f"The gradient function must return {len(self.arguments)} numbers, one for each "
                 f"parameter, fixed ones too; it returned shape {slopes.shape}."
             )
+        if (positions := self._positions()) is not None:
+            return np.bincount(positions, slopes)[self._free()]
         jacobian = evaluate(self._jacobian(), dict(zip(self.parameters, point, strict=True)))
         return slopes @ np.reshape(jacobian, (len(slopes), -1))
 
+    @np.errstate(all="ignore")
     def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
         if level == "value":
             return (np.array([self._value(point) for point in points]),)
-        free = [k for k, p in enumerate(self.parameters) if not p.fixed]
-        bounds = np.array([p.bounds for p in self.parameters]).reshape(-1, 2)
+        free, bounds = self._free(), [p.bounds for p in self.parameters]
         gradient = self._gradient if self.has_gradient else None
         rows = [
             differentiate(self._value, gradient, point, free, bounds, second=level != "gradient")
