@@ -17,6 +17,7 @@ from .objective import Array, Objective, Smoothness
 from .problem import Minima, Problem
 from .rescue import from_the_middle
 from .rough import rough_mask
+from .secant import approach
 from .section import Deeper, Failed, Section
 from .segments import segments
 from .step import STALE
@@ -114,6 +115,8 @@ def _search(problem: Problem, start: Array, tolerance: float | None = None) -> M
         return least([_search(part, start, tolerance) for part in alternatives(problem)])
     if objective.smoothness <= Smoothness.KINKS or not start.size:
         return solve(problem, start)
+    if objective.smoothness == Smoothness.NUMERICAL:
+        start = approach(problem, start)
 
     first = np.array([0])
     refined = None
