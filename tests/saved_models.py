@@ -77,6 +77,13 @@ def histfactory():
     return psm.HistFactory(channels, poi=mu, constraints=[psm.GaussianConstraint(lumi, 1, 0.03)])
 
 
+def negative_sample():
+    """At its minimum the small sample is negative in the first bin."""
+    shift = psm.HistoSys(P("alpha", 0.0, bounds=(-5, 5)), [5, 4], [0, 16])
+    samples = [psm.Sample("small", [2, 10], shift), psm.Sample("large", [20, 20])]
+    return psm.HistFactory(psm.Channel("search", [10, 50], samples))
+
+
 def short_names():
     x, g, t = psm.Observable("x", 0, 2), P("g", 2.0, bounds=(1, 9)), P("t", 1.0, bounds=(0.1, 9))
     model = psm.Formula(x, np.exp(x * np.log(g)) + np.sqrt(t) * np.maximum(x + 0.5, 0.1) ** -3)
@@ -171,6 +178,33 @@ def reparametrised():
     return histfactory().replace({"mu": a * a + b, "theory": 2 * b, "fakes[1]": 1 + b / 3})
 
 
+def blinded():
+    x, mean = psm.Observable("x"), psm.blind(P("mean", 0.0), "a phrase", 1.0)
+    return psm.Likelihood(psm.Gaussian(x, mean, 1), [0.3, 0.6, 1.2])
+
+
+def envelopes():
+    """One choice for two channels, and another whose candidates have their own yields."""
+    x, n, slope = psm.Observable("x", 0, 1), P("n", 60, bounds=(0, 500)), P("slope", -2.0)
+    shapes = {"flat": psm.Uniform(x), "sloped": psm.Exponential(x, slope)}
+    shared = psm.Envelope(shapes, name="background").choose("sloped")
+    own = psm.Envelope([psm.Uniform(x).extended(n), shapes["sloped"].extended(n + P("m", 9.0))])
+    models = shared, shared.extended(n), psm.Mixture([own, psm.Gaussian(x, 0.5, 0.1).extended(5)])
+    even = np.linspace(0.01, 0.99, 60)
+    return sum(map(psm.Likelihood, models, (even**2, even**1.1, even)))
+
+
+def uncertain_templates():
+    """A template shared by a histogram and by events, and two with common factors."""
+    x, edges = psm.Observable("x", 0, 3), [0, 1, 2, 3]
+    peak = psm.Template(x, ([5, 40, 8], edges), uncertainty="full", name="peak")
+    lite = [psm.Template(x, (c, edges), uncertainty="lite") for c in ([9, 6, 4], [500, 700, 900])]
+    s, b = P("s", 20, bounds=(0, 200)), P("b", 30, bounds=(0, 200))
+    model = psm.Mixture([peak, *lite], yields=[s, b, 3])
+    events = psm.Likelihood(peak, [0.5, 1.2, 1.4, 1.9, 2.6])
+    return psm.Likelihood(model, ([19, 27, 10], edges)) + events
+
+
 #: Those that go to ROOT and come back from it.
 EXCHANGED = (peak, tails, formula, simultaneous, histfactory)
 MODELS = {
@@ -190,5 +224,8 @@ MODELS = {
         correlated,
         combination,
         reparametrised,
+        blinded,
+        envelopes,
+        uncertain_templates,
     )
 }

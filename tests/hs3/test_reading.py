@@ -249,7 +249,7 @@ def test_a_fault_is_given_its_path(path, value, message):
 
 
 def test_a_misspelt_domain_does_not_drop_bounds():
-    file = json.loads((FILES / "version_1.json").read_text())
+    file = json.loads((FILES / "several_kinds.json").read_text())
     with pytest.raises(ValueError, match="at /domains/0/axes/0/name"):
         psm.load_hs3(changed(file, ["domains", 0, "axes", 0, "name"], "misspelt"))
 
@@ -279,7 +279,9 @@ def places(value, keys=()):
         yield from places(member, (*keys, key)) if key != "entries" else ()
 
 
-@pytest.mark.parametrize("name", ["version_1", "from_root/simultaneous", "from_root/histfactory"])
+@pytest.mark.parametrize(
+    "name", ["several_kinds", "from_root/simultaneous", "from_root/histfactory"]
+)
 def test_damage_anywhere_gives_a_path_or_a_likelihood(name, count=120):
     file, rng = json.loads((FILES / f"{name}.json").read_text()), np.random.default_rng(1)
     everywhere, junk = list(places(file)), [REMOVE, None, "other", -1, [], {}, [[1]], True]

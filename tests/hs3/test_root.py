@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from saved_models import EXCHANGED, MODELS
+from saved_models import EXCHANGED, MODELS, negative_sample
 from shape_table import SHAPES
 
 import pystatmodel as psm
@@ -32,6 +32,7 @@ RETURNED = [name for name in (*NAMES, "no_shapefactor") if name != "histfactory"
 OPTIONS |= {name: {"write again": True} for name in RETURNED}
 OURS["without_config"], OPTIONS["without_config"] = MODELS["simultaneous"], {"model": "simPdf"}
 OURS["toy"] = lambda: MODELS["histfactory"]().toy(rng=1)
+OURS["negative"], OPTIONS["negative"] = negative_sample, {"unclipped": True}
 #: ROOT integrates a formula, even over whole numbers.
 CONTINUOUS = [name for name in SHAPES if name not in ("Binomial", "Poisson")]
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_models import MODELS, P
+from saved_models import MODELS, P, negative_sample
 from shape_table import SHAPES
 
 import pystatmodel as psm
 from pystatmodel.expression import evaluate
 from pystatmodel.formats.hs3.document import FORMAT_VERSION
+from pystatmodel.formats.json_files import read_json
 
 FILES = Path(__file__).parent / "files"
 
@@ -158,6 +159,7 @@ def other_pdfs():
         "Multinomial": psm.Multinomial(ks, 9, [a, 1 - a]),
         "Dirichlet": psm.Dirichlet([x, y], [1 + a, 2]),
         "MixingDecay": psm.MixingDecay(x, None, a, 2, 0.1, cos=0.5, double_sided=True),
+        "Envelope": psm.Envelope([peaks[0], psm.Gaussian(x, a, 0.2)], penalty=1).choose(1),
         "Uniform category": psm.Uniform(psm.Category("c", [1, 2, 7])).extended(20 * a),
     }
 
@@ -193,7 +195,7 @@ def unnormalised(likelihood):
 def test_no_public_pdf_is_left_out():
     public = {getattr(psm, name) for name in psm.model.__all__}
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, psm.PDF)}
-    assert kinds - {type(pdf) for pdf in PDFS.values()} == {psm.PDF, psm.Envelope}
+    assert kinds - {type(pdf) for pdf in PDFS.values()} == {psm.PDF}
 
 
 class Misleading(psm.Gaussian):
@@ -205,9 +207,6 @@ def unsavable():
     x, a = psm.Observable("x", 0, 1), P("a", 0.4, bounds=(0.2, 0.6))
     peak = psm.Gaussian(x, a, 0.2)
     models = {
-        "blinded": psm.Gaussian(x, psm.blind(a, "phrase", 0.01), 0.2),
-        "Envelope": psm.Envelope([peak, psm.Uniform(x)]),
-        "Barlow": psm.Template(x, ([3, 4], [0, 0.5, 1]), uncertainty="lite").extended(5),
         "integral": psm.Morph(a, {0: peak, 1: psm.Gaussian(x, 0.5, a)}, method="moment"),
         "label": psm.Mixture({a: peak, "flat": psm.Uniform(x)}, fractions=[0.5]),
         "its nll": Misleading(x, a, 0.2),
@@ -268,15 +267,57 @@ def test_gzip(tmp_path):
     assert json.loads(gzip.decompress(path.read_bytes()))["metadata"]["hs3_version"] == "0.2"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_file_of_each_version_still_loads(version):
-    path = FILES / f"version_{version}.json"
-    assert json.loads(path.read_text())["misc"]["pystatmodel"]["format_version"] == version
-    likelihood = psm.load_hs3(path)
-    recorded = json.loads(path.with_suffix(".nll.json").read_text())
-    assert {label: part.nll() for label, part in likelihood.channels.items()} == pytest.approx(
-        recorded, rel=1e-9
-    )
+KEPT = {
+    f"version {version}: {name}": case
+    for version in range(1, FORMAT_VERSION + 1)
+    for name, case in read_json(FILES / f"version_{version}.json.gz").value.items()
+}
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_files_of_each_version_still_open_whole(name):
+    """Each was written, and its outline recorded, by the first release that had its format."""
+    case = KEPT[name]
+    loaded = psm.load_hs3(case["file"])
+    assert loaded.nll(case["values"]) == pytest.approx(case["nll"], rel=1e-8)
+    assert case["outline"] == {
+        "class": type(getattr(loaded, "model", loaded)).__name__,
+        "constraints": len(loaded.constraints),
+        "weighted": loaded.weighted,
+        "parameters": [[p.name, p.value, [*p.bounds], p.fixed, p.label] for p in loaded.parameters],
+    }
+
+
+def test_a_blinded_file_stays_blind(path):
+    original = made("blinded")
+    fit = through(original, path).fit()
+    offset = original.data["x"].mean() - fit.values["mean"]
+    assert abs(offset) > 0.01
+    assert f"{abs(offset):.8f}"[:6] not in path.read_text()
+    assert "hidden" in repr(fit.likelihood.model)
+
+
+def test_envelopes_choose_as_before(path):
+    original = made("envelopes")
+    before, after = original.fit(), through(original, path).fit()
+    assert dict(after.choices) == dict(before.choices) == {"background": "sloped", 1: 0}
+    assert after.nll == pytest.approx(before.nll, rel=1e-12)
+
+
+def test_simulated_counts_and_changed_factors_survive(path):
+    original = made("uncertain_templates").toy(rng=1)
+    one, other, *_ = (p for p in original.parameters if p.name.startswith("gamma_peak"))
+    changed = original.fix({one: 1.1}).replace({other: P("own", 0.9) ** 2})
+    assert_same(changed, through(changed, path))
+
+
+def test_the_file_says_what_root_reads_differently(path):
+    assert negative_sample().expected(negative_sample().fit())["search"].samples["small"][0] < -1
+    psm.save_hs3(negative_sample(), path)
+    assert "setPositiveDefinite(False)" in path.read_text()
+    for name in ("blinded", "envelopes", "uncertain_templates"):
+        psm.save_hs3(made(name), path)
+        assert "which ROOT does not read" in json.loads(path.read_text())["metadata"]["description"]
 
 
 def test_a_new_process_reads_files_and_pickles(tmp_path):

@@ -34,6 +34,10 @@ def fit(path):
     model = wishes.pop("model", "ModelConfig")
     if wishes.pop("write again", False):
         ROOT.RooJSONFactoryWSTool(workspace).exportJSON(f"{path}.again.json")
+    if wishes.pop("unclipped", False):
+        for function in workspace.allFunctions():
+            if function.ClassName() == "PiecewiseInterpolation":
+                function.setPositiveDefinite(False)
     if "ConditionalObservables" in wishes:
         wishes["ConditionalObservables"] = workspace.argSet(wishes["ConditionalObservables"])
     options = [getattr(ROOT.RooFit, name)(value) for name, value in wishes.items()]

@@ -1,7 +1,8 @@
 """HS3, the HEP Statistics Serialization Standard: the JSON in which ROOT exchanges models.
 
 A file's standard sections hold the model, so that any reader can use it. `misc/pystatmodel` adds
-what the standard has no place for. Each module here has both directions of one topic.
+what the standard has no place for.
+`saving` fills a `Draft`, and `loading` asks a `Document`; the other modules each hold one topic.
 """
 
 from .loading import load_hs3

@@ -15,9 +15,10 @@ from ...model.columns import for_users
 from ..nodes import Node
 from . import shapes
 from .datasets import as_asimov, read_columns, write_channel
-from .distributions import Models, write_pdf
 from .document import Document, listing, look_up, one_or_more
 from .draft import Draft, Entry
+from .pdf_reading import Models
+from .pdf_writing import write_pdf
 
 
 def write_constraint(draft: Draft, constraint: Constraint) -> Entry:

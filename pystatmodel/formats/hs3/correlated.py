@@ -84,10 +84,8 @@ def read_correlated(document: Document, distribution: Node, data: Node) -> Gauss
             for x in node.elements(size)
         ]
 
-    rows, ours = (
-        list(map(vector, entry["covariances"].elements(size))),
-        document.annotation("data", data.value),
-    )
+    rows = list(map(vector, entry["covariances"].elements(size)))
+    ours = document.annotation("data", data.value)
     diagonal = all(_is_zero(x) for i, row in enumerate(rows) for x in row[:i] + row[i + 1 :])
     with entry.blamed():
         covariance = [row[i] for i, row in enumerate(rows)] if diagonal else rows

@@ -18,9 +18,9 @@ from ...model.columns import Array, Columns, for_users
 from ...model.regions import boxes
 from ..nodes import Node
 from .bins import arranged, observables_of, write_histogram
-from .distributions import write_pdf
 from .document import Document, by_type, look_up
 from .draft import Draft, Entry, axis
+from .pdf_writing import write_pdf
 
 # Writing.
 
@@ -160,12 +160,17 @@ def as_asimov(document: Document, term: Any, weights: Array | None, ours: Node) 
     return term.copy_with(table=table, events=float(weights.sum()), origin=origin, truth=truth)
 
 
+def _with_first(likelihood: BaseLikelihood, term: Any) -> BaseLikelihood:
+    return likelihood.with_terms([term, *likelihood.terms[1:]])
+
+
 def _read_unbinned(document: Document, pdf: PDF, entry: Node, ours: Node) -> BaseLikelihood:
     columns, weights = read_columns(document, entry, pdf.observables)
     data, ranges = for_users(columns, frozenset()), _read_ranges(document, ours)
     if "asimov" in ours:
-        plain = Likelihood(pdf, data, ranges=ranges)
-        return plain.with_terms([as_asimov(document, plain.terms[0], weights, ours["asimov"])])
+        plain = Likelihood(pdf, data, weights=weights, ranges=ranges)
+        term = plain.terms[0].copy_with(weighted=False)
+        return _with_first(plain, as_asimov(document, term, weights, ours["asimov"]))
     # ROOT gives every dataset that it has read weights of one.
     unweighted = weights is None or (not document.ours.value and (weights == 1).all())
     return Likelihood(pdf, data, weights=None if unweighted else weights, ranges=ranges)
@@ -180,7 +185,7 @@ def _read_binned(document: Document, pdf: PDF, entry: Node, ours: Node) -> BaseL
     own = term.table.columns[SCALE]
     scales = np.where(term.counts[0] > 0, own, ours["scales"].numbers(len(own)))
     table = dataclasses.replace(term.table, columns={**term.table.columns, SCALE: scales})
-    return likelihood.with_terms([term.copy_with(table=table)])
+    return _with_first(likelihood, term.copy_with(table=table))
 
 
 def read_channel(document: Document, pdf: PDF, data: Node) -> BaseLikelihood:
@@ -194,4 +199,4 @@ def read_channel(document: Document, pdf: PDF, data: Node) -> BaseLikelihood:
         return likelihood
     left_out, kept = ours["left_out"].number(), np.ones(term.table.offsets[-1], dtype=bool)
     counted = int(left_out) if left_out.is_integer() else left_out
-    return likelihood.with_terms([term.copy_with(left_out=counted, kept=kept)])
+    return _with_first(likelihood, term.copy_with(left_out=counted, kept=kept))

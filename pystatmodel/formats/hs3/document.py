@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import math
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...expression import Expression, lift, ordered
 from ...expression.operations import join, polynomial
 from ...model import Category, Observable, Parameter
+from ...model.template import Identity
 from ...model.variables import Variable, suggestion
 from ..nodes import Node
+from . import extensions
 from .parsing import names_in, parse
 
 #: The version of what `save_hs3` writes under `misc`. Earlier ones must stay readable.
@@ -106,6 +111,8 @@ class Document:
         #: The names that are columns of data, with their axes there.
         self.columns: dict[str, Node] = {}
         self.defaults: dict[str, Default] = {}
+        #: What the copies of one Envelope, or of one uncertain Template, have in common.
+        self.identities: defaultdict[str, Identity] = defaultdict(Identity)
         self._values: dict[str, Expression] = {}
         self._inside_function = False
 
@@ -237,6 +244,8 @@ class Document:
         """A number or a name. ROOT writes some numbers as text."""
         if not isinstance(node.value, str):
             return lift(node.number())
+        if node.value in self._values:
+            return self._values[node.value]
         if not self._exists(node.value):
             with contextlib.suppress(ValueError):
                 return lift(Node(float(node.value), node.key, node.parent).number())
@@ -278,6 +287,12 @@ def _in_order(name: str, below: Callable[[Any], list[Any]]) -> list[str]:
     return ordered([name], below)  # type: ignore[list-item, return-value]
 
 
+def checksum(entry: Any) -> int:
+    """Of an entry's names and formulas: numbers may be spelled anew without changing."""
+    texts = json.loads(json.dumps(entry), parse_float=lambda _: 0, parse_int=lambda _: 0)
+    return zlib.crc32(json.dumps(texts, sort_keys=True).encode())
+
+
 def one_or_more(node: Node) -> list[Node]:
     return node.elements() if isinstance(node.value, list) else [node]
 
@@ -304,4 +319,5 @@ _FUNCTIONS: dict[str, Callable[[Document, Node], Expression]] = {
     "polynomial": lambda d, entry: polynomial(d.value(entry["x"]), d.values(entry["coefficients"])),
     "weighted_sum": Document.weighted_sum,
     "histogram": _histogram,
+    **extensions.FUNCTIONS,
 }

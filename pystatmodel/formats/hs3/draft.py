@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ...expression import Expression, Symbol, lift
-from ...model import PDF, Category, Observable, Parameter
+from ...expression import Expression, Symbol, lift, ordered
+from ...model import Category, Observable, Parameter
 from ...model.variables import Variable
+from . import extensions
 from .parsing import RESERVED, names_in
 from .spelling import EXTENSIONS, plain, spaced, spell
 
@@ -23,6 +24,8 @@ _CHAINS = {"add": ("sum", "summands"), "multiply": ("product", "factors")}
 
 def identifier(text: str) -> str:
     """The nearest name that ROOT accepts: `gamma[0]` becomes gamma_0, and `μ` mu."""
+    if re.fullmatch(r"[A-Za-z]\w{0,79}", text, re.ASCII):
+        return text
     letters = (
         c if c.isascii() else unicodedata.name(c, "_").split()[-1].lower()
         for c in unicodedata.normalize("NFKD", text)
@@ -37,7 +40,8 @@ def written_label(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, tuple):
         return [written_label(part) for part in label]
-    if label is None or type(label) in (str, int, bool, float):
+    is_number = isinstance(label, int | float) and abs(label) < 2**63
+    if label is None or type(label) is str or is_number:
         return label
     raise ValueError(f"the label {label!r} is not text, a number or a tuple of those.")
 
@@ -71,7 +75,7 @@ class Draft:
         #: What someone who fits the file with another program must know.
         self.notes: dict[str, None] = {}
         #: The names of the PDFs, constraints and measurements that are written already.
-        self.known: dict[PDF | object, Any] = {}
+        self.known: dict[object, Any] = {}
         self._named: dict[Expression, str] = {}
         self._taken: set[str] = {*RESERVED, "obsData", "simPdf", "channelCat", "ModelConfig"}
         self._counts: Counter[str] = Counter()
@@ -88,6 +92,12 @@ class Draft:
         self._taken.add(name)
         return name
 
+    def identity(self, token: object) -> str:
+        """A name for what the copies of one Envelope, or of one Template, have in common."""
+        if token not in self.known:
+            self.known[token] = self.fresh("identity")
+        return self.known[token]
+
     def note(self, text: str) -> None:
         self.notes[text] = None
 
@@ -102,6 +112,8 @@ class Draft:
             fields["expression"] = spaced(fields["expression"])
             for function in sorted(set(EXTENSIONS).intersection(names_in(fields["expression"]))):
                 self.note(f"The function {function} is an extension, which ROOT does not read.")
+        if kind in extensions.TYPES:
+            self.note(f"The type {kind} is an extension, which ROOT does not read.")
         self.sections[section].append({"name": name, "type": kind, **fields})
         return name
 
@@ -137,7 +149,11 @@ class Draft:
         return name
 
     def formula(self, expression: Expression) -> str:
-        return spell(plain(expression), self._named, self.variable, self._define)
+        expression = plain(expression)
+        for part in ordered([expression]):
+            if part.op in extensions.OPERATIONS and part not in self._named:
+                self._named[part] = extensions.write_function(self, part)
+        return spell(expression, self._named, self.variable, self._define)
 
     def _define(self, expression: Expression, text: str) -> str:
         name = self.add("functions", "function", "generic_function", expression=text)
@@ -147,8 +163,7 @@ class Draft:
 
     def function(self, expression: Expression) -> str:
         """The name of a variable or function with this value."""
-        expression = plain(expression)
-        if isinstance(expression, Symbol):
+        if isinstance(expression, Symbol) or isinstance(expression := plain(expression), Symbol):
             return self.variable(expression)
         if expression not in self._named and (links := _chain(expression)):
             kind, key = _CHAINS[expression.op]

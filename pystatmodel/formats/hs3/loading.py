@@ -9,12 +9,13 @@ from ...likelihood.histfactory import Auxiliary, Description, HistFactory
 from ...model import Parameter
 from ..json_files import read_json
 from ..nodes import Node
-from . import histfactory
 from .constraints import constraint_on_rows, read_constraint
 from .correlated import read_correlated
 from .datasets import read_channel
-from .distributions import Models
 from .document import Document, look_up, one_or_more, read_label
+from .extensions import with_simulations
+from .histfactory_reading import HistFactoryReader, as_auxiliary
+from .pdf_reading import Models
 from .selection import Selection, select
 
 
@@ -40,10 +41,13 @@ def load_hs3(
     >>> round(loaded.fit().values["rate"], 4)
     7.0
     """
-    document = Document(read_json(path, "the HS3 document"))
-    selection = select(document, likelihood, distribution, data)
-    document.configure(selection.analysis)
-    with document.root.blamed():
+    if likelihood is not None and (distribution, data) != (None, None):
+        raise ValueError("load_hs3 takes `likelihood`, or `distribution` and `data`, not both.")
+    root = read_json(path, "the HS3 document")
+    with root.blamed():
+        document = Document(root)
+        selection = select(document, likelihood, distribution, data)
+        document.configure(selection.analysis)
         return _Assembly(document, selection).whole()
 
 
@@ -101,7 +105,7 @@ class _Assembly:
             channels: Any = parts if layout["labelled"].flag() else list(parts.values())
             return SimultaneousLikelihood(channels, constraints=constraints)
         if "histfactory" in layout:
-            reader, records = histfactory.Reader(document), layout["auxiliaries"].elements()
+            reader, records = HistFactoryReader(document), layout["auxiliaries"].elements()
             pairs = map(self._take, layout["histfactory"].elements())
             channels = tuple(reader.channel(*pair, pair[0].value) for pair in pairs)
             description = Description(channels, tuple(map(reader.listed, records)))
@@ -117,6 +121,8 @@ class _Assembly:
         else:
             distribution, data = self._take(layout["data"])
             plain = read_channel(document, self.models.pdf(distribution), data)
+            if "simulations" in layout:
+                plain = with_simulations(document, plain, layout["simulations"])
         return _with_constraints(plain, constraints)
 
     def _label(self, distribution: Node, data: Node) -> str:
@@ -143,17 +149,12 @@ class _Assembly:
         return found
 
     def _poi(self, among: BaseLikelihood) -> Parameter | None:
-        analysis = self.selection.analysis
-        key = (
-            "parameter_of_interest"
-            if "parameter_of_interest" in analysis
-            else "parameters_of_interest"
-        )
-        names = [name.text() for name in one_or_more(analysis.get(key, []))]
+        given = self.selection.analysis.first_of("parameter_of_interest", "parameters_of_interest")
+        names = [name.text() for name in one_or_more(given)] if given else []
         return next((p for name in names for p in among.parameters if p.name == name), None)
 
     def whole(self) -> BaseLikelihood:
-        document, reader = self.document, histfactory.Reader(self.document)
+        document, reader = self.document, HistFactoryReader(self.document)
         parts: dict[str, BaseLikelihood] = {}
         if (layout := document.annotation("likelihoods", self.selection.name)).mapping():
             parts[self.selection.name] = self._laid_out(layout)
@@ -170,7 +171,7 @@ class _Assembly:
         referred = [*reader.referred.values(), *self.models.met.values(), *self.selection.auxiliary]
         constraints += self._other_constraints(referred)
         if binned:
-            own = {c: histfactory.as_auxiliary(c) for c in constraints}
+            own = {c: as_auxiliary(c) for c in constraints}
             constraints = [c for c in constraints if own[c] is None]
             auxiliaries: list[Auxiliary] = [*filter(None, own.values()), *reader.implied.values()]
             description = Description(tuple(binned), tuple(auxiliaries))

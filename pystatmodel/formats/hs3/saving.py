@@ -17,12 +17,13 @@ from ...likelihood.gaussian import GaussianTerm
 from ...likelihood.histfactory import HistFactory
 from ...likelihood.unbinned import UnbinnedTerm
 from ..json_files import write_json
-from . import histfactory
 from .constraints import write_constraint
 from .correlated import write_correlated
 from .datasets import write_channel
 from .document import FORMAT_VERSION
 from .draft import Draft, Entry, written_label
+from .extensions import write_simulations
+from .histfactory_writing import HistFactoryWriter
 from .loading import load_hs3
 
 HS3_VERSION = "0.2"
@@ -60,6 +61,8 @@ def save_hs3(likelihood: BaseLikelihood, path: str | os.PathLike[str]) -> None:
 
 def _require_equal(original: BaseLikelihood, loaded: BaseLikelihood) -> None:
     """A subclass may compute something that its formula does not show."""
+    for name in {p.name for p in loaded.parameters} - {p.name for p in original.parameters}:
+        raise ValueError(f"the file would have a further parameter, '{name}'.")
     ours, theirs = original.nll(), loaded.nll()
     events = sum(abs(term.events) for term in original.terms)
     if not math.isclose(ours, theirs, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT * (1 + events)):
@@ -83,13 +86,15 @@ def _write_likelihood(draft: Draft, likelihood: BaseLikelihood, label: str) -> E
         inner = {c.identity for part in channels.values() for c in part.constraints}
         constraints = tuple(c for c in constraints if c.identity not in inner)
     elif isinstance(likelihood, HistFactory):
-        written = histfactory.Writer(draft, likelihood.description)
+        written = HistFactoryWriter(draft, likelihood.description)
         layout = {"histfactory": written.data, "auxiliaries": written.auxiliaries}
         if likelihood.poi is not None:
             layout["poi"] = draft.variable(likelihood.poi)
             draft.of_interest[layout["poi"]] = None
     elif isinstance(first, UnbinnedTerm | BinnedTerm) and not isinstance(first, Constraint):
         layout = {"data": write_channel(draft, first, label)}
+        if simulations := write_simulations(draft, likelihood):
+            layout["simulations"] = simulations
     elif isinstance(first, GaussianTerm):
         layout = {"correlated": write_correlated(draft, first, label)}
     elif isinstance(likelihood, ExternalLikelihood):

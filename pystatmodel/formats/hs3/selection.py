@@ -38,8 +38,6 @@ def select(
 ) -> Selection:
     root = document.root
     likelihoods, analyses = listing(root.get("likelihoods", [])), listing(root.get("analyses", []))
-    if likelihood is not None and (distribution, data) != (None, None):
-        raise ValueError("load_hs3 takes `likelihood`, or `distribution` and `data`, not both.")
     if likelihood is None and (not likelihoods or (distribution, data) != (None, None)):
         return Selection("", _pairs(document, distribution, data), [], Node({}, "analyses", root))
     if likelihood in analyses and likelihood not in likelihoods:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ...expression import ONE, Expression, Symbol, evaluate, lift, ordered, substitute, symbols
 from ...expression.graph import OPERATIONS, apply
 from ...expression.operations import add_up, where
+from . import extensions
 
 _INFIX = {
     "logical_or": ("||", 1), "logical_and": ("&&", 2), "equal": ("==", 3), "less": ("<", 4),
@@ -81,7 +82,7 @@ def _pick(values: list[float], index: Expression, first: int = 0) -> Expression:
 
 
 def _is_opaque(n: Expression) -> bool:
-    return n.op == "hidden" or n.op not in OPERATIONS
+    return n.op in extensions.OPERATIONS or n.op not in OPERATIONS
 
 
 def plain(root: Expression) -> Expression:
@@ -89,12 +90,7 @@ def plain(root: Expression) -> Expression:
     new: dict[Expression, Expression] = {}
     for n in ordered([root], lambda n: () if _is_opaque(n) else n.args):
         args = [] if _is_opaque(n) else [new[a] for a in n.args]
-        if n.op == "hidden":
-            raise ValueError(
-                "it holds a blinded offset, which the file would reveal. Save the model without "
-                "blind(), or keep it with pickle."
-            )
-        if not n.args:
+        if not n.args or n.op in extensions.OPERATIONS:
             new[n] = n
         elif n.op == "sum" and n.args[2].op == "grid" and n.args[2].args[0].payload.size <= 256:
             variable, body, grid = n.args

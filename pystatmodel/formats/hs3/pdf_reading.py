@@ -1,224 +1,27 @@
-"""PDFs of every kind, to and from the `distributions` of a file.
-
-A PDF for which there is no type is written as a formula or a mixture, with a recipe under `misc`
-from which it comes back as what it was.
-"""
+"""`Models`: the `distributions` of a file, as PDFs."""
 
 from __future__ import annotations
 
-import json
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ... import model
-from ...expression import ONE, Expression, lift, symbols
+from ...expression import Expression, lift, symbols
 from ...expression.operations import add_up, exp, polynomial
-from ...model import PDF, Category, Formula, Mixture, Observable, Product, Template
+from ...model import PDF, Formula, Mixture, Observable, Product, Template
 from ...model.convolution import Convolution
 from ...model.envelope import Envelope
 from ...model.formula import DiscreteFormula
 from ...model.kde import KDE
-from ...model.marginal import Marginal
 from ...model.morph import Morph
-from ...model.variables import Variable, by_name, suggestion
+from ...model.variables import by_name, suggestion
 from ..nodes import Node
 from . import shapes
-from .bins import arranged, observables_of, write_histogram
-from .document import Document, by_type, look_up, read_label
-from .draft import Draft, written_label
-from .spelling import number_text
+from .bins import arranged, observables_of
+from .document import Document, by_type, checksum, look_up, read_label
 
 #: The deepest nesting of distributions, and the most parts in one, counting every use.
 MAX_NESTING, MAX_PARTS = 50, 100_000
-_KERNELS_IN_A_FORMULA = 20
-#: A distribution's name, and the yield that it has by itself.
-_Written = tuple[str, Expression | None]
-
-
-# Writing.
-
-
-def write_pdf(draft: Draft, pdf: PDF, label: Any = None) -> str:
-    """The name of its distribution, which is written if it is new."""
-    if pdf in draft.known:
-        return draft.known[pdf]
-    stem = label if isinstance(label, str) and label else pdf.name.lower()
-    name, yield_ = _WRITERS.get(type(pdf), _write_shape)(draft, pdf, stem)
-    if pdf.yield_ is not yield_:
-        # Unlike the standard's rate_extended_dist, ROOT reads this too.
-        fields = {"summands": [name], "coefficients": [draft.reference(pdf.yield_)]}
-        name = draft.add(
-            "distributions", f"{stem}_extended", "mixture_dist", **fields, extended=True
-        )
-    return draft.known.setdefault(pdf, name)
-
-
-def _checksum(entry: Any) -> int:
-    """Of an entry's names and formulas: numbers may be spelled anew without changing."""
-    texts = json.loads(json.dumps(entry), parse_float=lambda _: 0, parse_int=lambda _: 0)
-    return zlib.crc32(json.dumps(texts, sort_keys=True).encode())
-
-
-def _add_recipe(draft: Draft, pdf: PDF, **fields: Any) -> None:
-    """For the distribution written last. It holds only while nobody edits that."""
-    entry = draft.sections["distributions"][-1]
-    recipe = {"class": pdf.name, "checksum": _checksum(entry), **fields}
-    draft.annotate("distributions", entry["name"], recipe=recipe)
-
-
-def _write_generic(draft: Draft, pdf: PDF, stem: str, text: str | None = None) -> str:
-    if text is None:
-        text = draft.formula(pdf.shape if hasattr(pdf, "shape") else pdf.density())
-    variables = draft.reference(pdf.variables)
-    name = draft.add("distributions", stem, "generic_dist", expression=text)
-    draft.annotate("distributions", name, variables=variables, discrete=bool(pdf.integers) or None)
-    if pdf.integers or any(isinstance(v, Category) for v in pdf.variables):
-        draft.note(f"'{name}' is normalised by a sum over discrete values, not by an integral.")
-    return name
-
-
-def _write_shape(draft: Draft, pdf: PDF, stem: str) -> _Written:
-    on_category = any(isinstance(v, Category) for v in pdf.variables)
-    if type(pdf) in shapes.BY_CLASS and not on_category:
-        return shapes.write_shape(draft, pdf, stem), None
-    if getattr(model.shapes, pdf.name, None) is not type(pdf):
-        return _write_generic(draft, pdf, stem), None
-    first = draft.reference(shapes.first_argument(pdf))
-    arguments = {key: draft.reference(value) for key, value in pdf.arguments.items()}
-    name = _write_generic(draft, pdf, stem)
-    _add_recipe(draft, pdf, first=first, arguments=arguments)
-    return name, None
-
-
-def _write_decay(draft: Draft, pdf: PDF, stem: str) -> _Written:
-    t, given = shapes.first_argument(pdf), pdf.arguments
-    arguments = [given[key] for key in ("bias", "sigma", "lifetime")]
-    if not all(isinstance(x, Variable) for x in (t, *arguments)):  # all that ROOT takes here
-        return _write_shape(draft, pdf, stem)
-    mean, sigma, tau = map(draft.variable, arguments)
-    fields = {"x": draft.variable(t), "mean": mean, "sigma": sigma}
-    resolution = draft.add("distributions", "resolution", "gauss_model_function", **fields)
-    fields = {"t": fields["x"], "tau": tau, "resolutionModel": resolution}
-    sides = int(given["double_sided"])
-    return draft.add("distributions", stem, "decay_dist", **fields, decayType=sides), None
-
-
-def _write_mixture(draft: Draft, pdf: Mixture, stem: str) -> _Written:
-    summands = [write_pdf(draft, part, label) for label, part in pdf.components.items()]
-    # With fractions the total is exactly one, and so it is with a yield of one.
-    extended = pdf.total is not ONE or pdf.yield_ is ONE is add_up(pdf.coefficients)
-    coefficients = draft.reference(pdf.coefficients[: None if extended else -1])
-    fields = {"summands": summands, "coefficients": coefficients, "extended": extended}
-    name = draft.add("distributions", stem, "mixture_dist", **fields)
-    draft.annotate("distributions", name, labels=written_label(tuple(pdf.components)))
-    return name, pdf.total if extended else None
-
-
-def _write_product(draft: Draft, pdf: Product, stem: str) -> _Written:
-    factors = [write_pdf(draft, factor) for factor in pdf.factors]
-    for name, factor in zip(factors, pdf.factors, strict=True):
-        if given := [draft.variable(o) for o in factor.conditionals if o in pdf.variables]:
-            draft.note(f"The factor '{name}' is conditional on {', '.join(given)}; ROOT's is not.")
-    yield_ = next((f.yield_ for f in pdf.factors if f.yield_ is not None), None)
-    return draft.add("distributions", stem, "product_dist", factors=factors), yield_
-
-
-def _write_marginal(draft: Draft, pdf: Marginal, stem: str) -> _Written:
-    others = draft.reference([v for v in pdf.joint.variables if v not in pdf.variables])
-    fields = {"input_pdf": write_pdf(draft, pdf.joint), "observables": others}
-    return draft.add("distributions", stem, "projected_dist", **fields), None
-
-
-def _write_template(draft: Draft, pdf: Template, stem: str) -> _Written:
-    if pdf.uncertainty:
-        raise ValueError(
-            "HS3 has no Template with Barlow–Beeston factors. Build the model with HistFactory "
-            "and StatError, or keep it with pickle."
-        )
-    data = write_histogram(draft, pdf.variables, pdf.histogram)
-    if pdf.is_plain:
-        name = draft.add("distributions", stem, "histogram_dist", data=data)
-    else:
-        coordinates = draft.reference(pdf.coordinates)
-        name = _write_generic(draft, pdf, stem)
-        _add_recipe(draft, pdf, coordinates=coordinates, data=data)
-    draft.annotate("distributions", name, label=pdf.label)
-    return name, None
-
-
-def _write_convolution(draft: Draft, pdf: Convolution, stem: str) -> _Written:
-    first, second = (write_pdf(draft, part) for part in pdf.parts())
-    fields = {"conv_var": draft.variable(pdf.variables[0]), "pdf1": first, "pdf2": second}
-    name = draft.add("distributions", stem, "fft_conv_pdf", **fields, ipOrder=2)
-    draft.note(f"The convolution '{name}' runs over the whole line, beyond the range.")
-    return name, None
-
-
-def _write_kde(draft: Draft, pdf: KDE, stem: str) -> _Written:
-    at = [draft.function(coordinate) for coordinate in pdf.coordinates]
-
-    def kernel(weight: float, *centre: float) -> str:
-        squares = (
-            f"pow(({x} - {number_text(c)}) / {number_text(h)}, 2.0)"
-            for x, c, h in zip(at, centre, pdf.bandwidths, strict=True)
-        )
-        return f"{number_text(weight)} * exp(-0.5 * ({' + '.join(squares)}))"
-
-    terms = list(map(kernel, pdf._kernels.weights, *pdf._kernels.centres))
-    while len(terms) > (step := _KERNELS_IN_A_FORMULA):
-        sums = (" + ".join(terms[k : k + step]) for k in range(0, len(terms), step))
-        terms = [draft.add("functions", "kernels", "generic_function", expression=s) for s in sums]
-    text = " + ".join(terms)
-    for v, coordinate in zip(pdf.variables, pdf.coordinates, strict=True):
-        if coordinate is not v:
-            inside = draft.formula((coordinate >= v.lower) & (coordinate <= v.upper))
-            text = f"{inside} ? ({text}) : 0.0"
-    name = _write_generic(draft, pdf, stem, text)
-    bandwidth = (
-        pdf.bandwidth if isinstance(pdf.bandwidth, str) else np.ravel(pdf.bandwidths).tolist()
-    )
-    weights = None if pdf.weights is None else pdf.weights.tolist()
-    fields = {"sample": pdf.points.tolist(), "weights": weights, "bandwidth": bandwidth}
-    _add_recipe(draft, pdf, coordinates=at, **fields)
-    return name, None
-
-
-def _write_morph(draft: Draft, pdf: Morph, stem: str) -> _Written:
-    parts = [write_pdf(draft, part) for part in pdf.parts()]
-    parameter, actual = draft.reference(pdf.parameter), pdf.actual()
-    if isinstance(actual, Mixture):
-        name, yield_ = _write_mixture(draft, actual, stem)
-    else:
-        name, yield_ = _write_generic(draft, actual, stem), None
-    fields = {"method": pdf.method, "knots": list(pdf.pdfs), "pdfs": parts}
-    _add_recipe(draft, pdf, parameter=parameter, **fields)
-    return name, yield_
-
-
-def _refuse_envelope(draft: Draft, pdf: Envelope, stem: str) -> _Written:
-    raise ValueError(
-        "HS3 has no discrete profiling, and so no Envelope. Save a likelihood for each choice, "
-        "or keep it with pickle."
-    )
-
-
-_WRITERS: dict[type, Callable[[Draft, Any, str], _Written]] = {
-    Mixture: _write_mixture,
-    Product: _write_product,
-    Marginal: _write_marginal,
-    Template: _write_template,
-    Convolution: _write_convolution,
-    KDE: _write_kde,
-    Morph: _write_morph,
-    Envelope: _refuse_envelope,
-    model.Decay: _write_decay,
-}
-
-
-# Reading.
 
 
 class Models:
@@ -256,7 +59,7 @@ class Models:
 
     def _build(self, entry: Node) -> PDF:
         recipe = self._ours(entry).get("recipe")
-        if recipe.value is not None and recipe["checksum"].value == _checksum(entry.value):
+        if recipe.value is not None and recipe["checksum"].value == checksum(entry.value):
             with recipe.blamed():
                 return self._from_recipe(entry, recipe)
         return by_type(entry, _READERS, "distribution")(self, entry)
@@ -288,11 +91,31 @@ class Models:
         arguments = {key: document.argument(x) for key, x in recipe["arguments"].members().items()}
         return getattr(model.shapes, kind)(document.argument(recipe["first"]), **arguments)
 
-    def _template(self, entry: Node, data: Node, coordinates: Sequence[Any] | None = None) -> PDF:
-        variables, label = observables_of(self.document, data), self._ours(entry).get("label")
-        name = None if label.value is None else label.text()
+    def _label(self, entry: Node) -> str | None:
+        ours = self._ours(entry)
+        return ours["label"].text() if "label" in ours else None
+
+    def _template(self, entry: Node, data: Node, at: Any = None, uncertainty: Any = None) -> PDF:
+        variables = observables_of(self.document, data)
         binned = arranged(self.document, data, variables)
-        return Template(coordinates or variables, binned, name=name)
+        return Template(at or variables, binned, uncertainty=uncertainty, name=self._label(entry))
+
+    def _uncertain_template(self, entry: Node) -> PDF:
+        template = self._template(entry, entry["data"], uncertainty=entry["factors"].text())
+        return template.copy_with(identity=self.document.identities[entry["simulation"].text()])
+
+    def _envelope(self, entry: Node) -> PDF:
+        parts = list(map(self.pdf, entry["candidates"].elements()))
+        given = self._ours(entry).get("labels", entry["candidates"].value)
+        labels = list(map(read_label, given.elements(len(parts))))
+        if entry["chosen"].number() not in range(len(parts)):
+            entry["chosen"].fail("expected the position of a candidate.")
+        pdfs = dict(zip(labels, parts, strict=True))
+        alone = Envelope(pdfs, entry["penalty"].number(), name=self._label(entry))
+        # Envelopes that name the same choice make it together, and so do their yields.
+        linked = alone.copy_with(identity=self.document.identities[entry["choice"].text()])
+        yields = zip(alone.yield_changes(labels[0]), linked.yield_changes(labels[0]), strict=True)
+        return linked.substituted(dict(yields)).choose(labels[int(entry["chosen"].value)])
 
     def _density(self, entry: Node, shape: Expression, extended: bool = False) -> PDF:
         """Normalised over the variables that the file names, or else over all its columns."""
@@ -416,6 +239,9 @@ _READERS: dict[str, Callable[[Models, Node], PDF]] = {
     "weighted_sum_dist": lambda m, entry: m._density(
         entry, m.document.weighted_sum(entry), entry.get("extended", False).flag()
     ),
+    # Our own.
+    "envelope_dist": Models._envelope,
+    "barlow_beeston_dist": Models._uncertain_template,
     # Bins are always integrated.
     **dict.fromkeys(("binsampling", "binsampling_dist"), lambda m, entry: m.pdf(entry["pdf"])),
 }
