@@ -1,6 +1,6 @@
 """Formulas as graphs: their operations, derivatives and values. Knows no statistics."""
 
-from . import arrays, operations, special
+from . import arrays, compound, operations, special
 from .derivatives import Order, derivative, derivatives
 from .evaluation import evaluate
 from .graph import (
@@ -27,6 +27,7 @@ __all__ = [
     "Order",
     "Symbol",
     "arrays",
+    "compound",
     "derivative",
     "derivatives",
     "evaluate",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import numbers
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -150,7 +151,15 @@ class Expression:
         return _function(ufunc.__name__)(*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return _function(function.__name__)(*args, **options)
+        builder = _function(function.__name__)
+        try:
+            inspect.signature(builder).bind(*args, **options)
+        except TypeError as error:
+            raise TypeError(
+                f"On expressions, numpy.{function.__name__} takes {inspect.signature(builder)}: "
+                f"{error}."
+            ) from None
+        return builder(*args, **options)
 
     def __reduce__(self) -> Any:
         # A flat list, so that deep graphs do not exhaust pickle's recursion.

@@ -73,7 +73,7 @@ def _simplify_power(a: Expression, b: Expression) -> Expression | None:
     k = b.payload
     if k == 0.5:
         return sqrt(a)
-    if not k.is_integer():
+    if not k.is_integer() or abs(k) > 2**32:
         return None
     if k < 0:
         return reciprocal(a**-k)
@@ -155,14 +155,6 @@ def _expand_arctan(a: Expression) -> Expression:
     return sign(a) * (where(large, math.pi / 2, where(medium, math.pi / 4, 0)) + series)
 
 
-def _arctan2(y: Operand, x: Operand) -> Expression:
-    y, x = lift(y), lift(x)
-    half_turn = join(y < 0, -math.pi, math.pi)
-    flat = arctan(y / x) + join(x < 0, half_turn, 0)
-    steep = join(equal(y, 0), 0, half_turn / 2 - arctan(x / y))
-    return join(abs(y) < abs(x), flat, steep)
-
-
 def polynomial(x: Operand, coefficients: Iterable[Operand]) -> Expression:
     """Σ c_k x^k from k = 0, as two interleaved Horner chains, which run side by side."""
     x, terms = lift(x), [lift(c) for c in coefficients]
@@ -218,21 +210,6 @@ def _take(values: Any, index: Any) -> Any:
 
 def _locate(edges: Any, x: Any) -> Any:
     return np.clip(np.searchsorted(edges, x, "right") - 1.0, 0, len(edges) - 2)
-
-
-def _clip(a: Operand, lower: Operand | None = None, upper: Operand | None = None) -> Expression:
-    raised = lift(a) if lower is None else maximum(a, lower)
-    return raised if upper is None else minimum(raised, upper)
-
-
-def _interp(x: Operand, points: Any, values: Any) -> Expression:
-    """numpy.interp on constant tables: an efficiency curve, say."""
-    points, values = np.asarray(points, float), np.asarray(values, float)
-    if points.ndim != 1 or points.shape != values.shape or not np.all(np.diff(points) > 0):
-        raise ValueError("numpy.interp needs increasing points, and one value for each.")
-    k = locate(points, x)
-    slopes = np.diff(values) / np.diff(points)
-    return take(values, k) + take(slopes, k) * (_clip(x, points[0], points[-1]) - take(points, k))
 
 
 def _pick(result: Expression, condition: Expression, *branches: Expression) -> tuple[Operand, ...]:
@@ -304,51 +281,3 @@ OPERATIONS["hidden"] = Operation(np.positive, expand=lambda a: a)
 def hidden(number: float) -> Expression:
     """A number that is never folded into others or printed."""
     return node("hidden", (lift(number),))
-
-
-FUNCTIONS.update(
-    positive=lift,
-    fabs=FUNCTIONS["absolute"],
-    float_power=FUNCTIONS["power"],
-    fmax=maximum,
-    fmin=minimum,
-    bitwise_and=logical_and,
-    bitwise_or=logical_or,
-    invert=logical_not,
-    greater=lambda a, b: lift(b) < a,
-    greater_equal=lambda a, b: lift(b) <= a,
-    not_equal=lambda a, b: ~equal(a, b),
-    logical_xor=lambda a, b: ~equal(logical_not(a), logical_not(b)),
-    heaviside=lambda a, at_zero: where(lift(a) < 0, 0, where(lift(a) > 0, 1, at_zero)),
-    ceil=lambda a: -floor(-a),
-    trunc=lambda a: sign(a) * floor(abs(a)),
-    floor_divide=lambda a, b: floor(lift(a) / b),
-    remainder=lambda a, b: a - b * floor(lift(a) / b),
-    copysign=lambda a, b: where(lift(b) < 0, -abs(a), abs(a)),
-    cbrt=lambda a: sign(a) * abs(a) ** (1 / 3),
-    hypot=lambda a, b: sqrt(a * a + b * b),
-    exp2=lambda a: 2**a,
-    log2=lambda a: log(a) * (1 / math.log(2)),
-    log10=lambda a: log(a) * (1 / math.log(10)),
-    logaddexp=lambda a, b: join(lift(a) < b, b + log1p(exp(a - b)), a + log1p(exp(b - a))),
-    tan=lambda a: sin(a) / cos(a),
-    arcsin=lambda a: _arctan2(a, sqrt((1 - a) * (1 + a))),
-    arccos=lambda a: _arctan2(sqrt((1 - a) * (1 + a)), a),
-    arctan2=_arctan2,
-    arccosh=lambda a: log1p(a - 1 + sqrt((a - 1) * (a + 1))),
-    arctanh=lambda a: 0.5 * (log1p(a) - log1p(-a)),
-    sinc=lambda a: join(
-        abs(a) < 1e-3,
-        polynomial(square(math.pi * a), [1, -1 / 6, 1 / 120]),
-        sin(math.pi * a) / (math.pi * a),
-    ),
-    deg2rad=lambda a: a * (math.pi / 180),
-    radians=lambda a: a * (math.pi / 180),
-    rad2deg=lambda a: a * (180 / math.pi),
-    degrees=lambda a: a * (180 / math.pi),
-    clip=_clip,
-    interp=_interp,
-    polyval=lambda coefficients, x: polynomial(x, list(coefficients)[::-1]),
-    ones_like=lambda a: ONE,
-    zeros_like=lambda a: ZERO,
-)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -277,6 +277,24 @@ def _log_ndtr(z: Expression) -> Expression:
     return join(z < 0, tail, log1p(-ndtr(-z)))
 
 
+def _orthogonal(following: Builder, n: Any, x: Operand) -> Expression:
+    """A polynomial of degree n, from its recurrence (k, x, pₖ, pₖ₋₁) -> pₖ₊₁ with p₀ = 1."""
+    if isinstance(n, Expression) or not (0 <= n <= 1000 and n == int(n)):
+        raise ValueError(f"A polynomial's degree must be a whole number up to 1000, not {n!r}.")
+    last, current = lift(0), lift(1)
+    for k in range(int(n)):
+        last, current = current, following(k, x, current, last)
+    return current
+
+
+_RECURRENCES: dict[str, Builder] = {
+    "eval_legendre": lambda k, x, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1),
+    "eval_chebyt": lambda k, x, p, q: (2 if k else 1) * x * p - q,
+    "eval_hermite": lambda k, x, p, q: 2 * (x * p - k * q),
+    "eval_hermitenorm": lambda k, x, p, q: x * p - k * q,
+    "eval_laguerre": lambda k, x, p, q: ((2 * k + 1 - x) * p - k * q) / (k + 1),
+}
+
 gammaln = _library("gammaln", lambda r, x: (digamma(x),))
 digamma: Builder = _library("psi", lambda r, x: (trigamma(x),))
 trigamma: Builder = define(
@@ -309,6 +327,7 @@ FUNCTIONS.update(
     ndtr=ndtr,
     log_ndtr=_log_ndtr,
     erfinv=lambda p: ROOT_HALF * ndtri(0.5 + 0.5 * p),
+    erfcinv=lambda p: -ROOT_HALF * ndtri(0.5 * p),
     voigt_profile=voigt_profile,
     exprel=exprel,
     xlogy=xlogy,
@@ -320,6 +339,7 @@ FUNCTIONS.update(
     betaln=betaln,
     beta=lambda a, b: exp(betaln(a, b)),
     dawsn=lambda x: ROOT_PI / 2 * faddeeva(x, 0)[1],
+    **{name: partial(_orthogonal, rule) for name, rule in _RECURRENCES.items()},
     **{
         f"{kind}{order}": lambda x, kind=kind, order=order: apply(f"{kind}v", order, x)
         for kind in "ijk"

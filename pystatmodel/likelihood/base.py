@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -239,7 +239,7 @@ class BaseLikelihood(Parametrised):
         )
 
     def _starts(self, start: Any) -> Array:
-        starts: list[Any] = [start] if isinstance(start, Mapping | FitResult) else list(start)
+        starts = start if isinstance(start, list | tuple | Iterator) else [start]
         rows = [given_values(one, self.parameters) for one in starts]
         return np.array(
             [[p.checked(row.get(p, p.value)) for p in self.free_parameters] for row in rows]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..expression import Operand, lift
 from ..model import PDF, Gaussian, Observable, Poisson
 from ..model.pdf import describe
@@ -30,7 +32,6 @@ class Constraint(UnbinnedTerm):
     """
 
     has_picture = False
-
     is_auxiliary = True
 
     def __init__(self, pdf: PDF, observed: Any) -> None:
@@ -69,6 +70,11 @@ class Constraint(UnbinnedTerm):
 
 
 def _measured(expression: Operand, owner: str) -> Observable:
+    if np.iterable(expression):
+        raise TypeError(
+            f"{owner} takes one expression. For correlated ones, use "
+            "Constraint(MultivariateGaussian(observables, expressions, covariance), observed)."
+        )
     if lift(expression).varying:
         raise TypeError(f"{owner} takes an expression of parameters only, not {expression!r}.")
     return Observable(f"observed_{describe(lift(expression))}")

@@ -25,7 +25,7 @@ class SimultaneousLikelihood(BaseLikelihood):
     """The product of independent likelihoods, of any kinds: nll = Σ nll_k. `a + b` makes one too.
 
     Parameters are shared by being the same object. One constraint object counts once, however
-    many channels name it.
+    many channels name it. Each `+` makes a new whole, so give hundreds of channels as a list.
 
     >>> import pystatmodel as psm
     >>> n, mu = psm.Observable("n"), psm.Parameter("mu", 2.0, bounds=(0, 10))

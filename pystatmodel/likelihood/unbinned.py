@@ -72,8 +72,10 @@ class UnbinnedTerm(RowsTerm):
         self.kept = inside if self.left_out else inside[:0].copy()
         self.weighted = weights is not None
         self.events = float(kept[WEIGHT].sum() if self.weighted else rows)
-        if self.weighted and rows and self.events <= 0:
-            raise ValueError(f"The weights sum to {self.events:g}; their sum must be positive.")
+        if self.weighted and rows and not 0 < self.events < np.inf:
+            raise ValueError(
+                f"The weights sum to {self.events:g}; their sum must be positive and finite."
+            )
         model.check({p: p.value for p in model.parameters}, self.conditionals())
 
     @property

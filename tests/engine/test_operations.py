@@ -36,11 +36,20 @@ UNARY = {
         [np.arcsin, np.arccos, np.arctanh, np.tan, special.logit, special.ndtri, special.erfinv],
         UNIT,
     ),
+    special.erfcinv: UNIT,
     np.arccosh: 1.1 + POSITIVE,
 }
 BINARY = [
     *(np.add, np.subtract, np.multiply, np.divide, np.power, np.hypot, np.maximum, np.minimum),
-    *(np.arctan2, np.logaddexp, special.xlogy, special.xlog1py, special.betaln, special.beta),
+    *(
+        np.arctan2,
+        np.logaddexp,
+        np.logaddexp2,
+        special.xlogy,
+        special.xlog1py,
+        special.betaln,
+        special.beta,
+    ),
 ]
 
 
@@ -67,6 +76,21 @@ def test_unary(function):
         found = evaluator([expression], {X: points})[0]
         np.testing.assert_allclose(found, function(points), rtol=2e-13, atol=1e-15)
     check_derivatives(expression, {X: points})
+
+
+@pytest.mark.parametrize("name", ["legendre", "chebyt", "hermite", "hermitenorm", "laguerre"])
+def test_orthogonal_polynomials(name):
+    function = getattr(special, f"eval_{name}")
+    for degree in (0, 1, 2, 7):
+        found = compute_compiled([function(degree, X)], {X: LINE})[0]
+        np.testing.assert_allclose(found, function(degree, LINE), rtol=1e-12, atol=1e-14)
+    with pytest.raises(ValueError, match="whole number"):
+        function(1.5, X)
+
+
+def test_options_that_expressions_lack_are_named():
+    with pytest.raises(TypeError, match=r"numpy.interp takes .*period"):
+        np.interp(X, [0, 1], [0, 1], period=2)
 
 
 @pytest.mark.parametrize("function", BINARY, ids=lambda f: f.__name__)
@@ -101,7 +125,14 @@ def test_steps_and_logic_equal_numpy():
             *(np.copysign(a, b), np.heaviside(a, b), np.clip(a, -1, 2), np.arctan2(a, b)),
             np.where((a < b) & ~(a >= 0) | np.equal(a, b), a, 7),
             np.interp(a, [-2, 0, 2.5], [1, 3, 2]),
-            np.polyval([2, 0, -1], a),
+            np.interp(a, [-2, 0, 2.5], [1, 3, 2], left=0, right=-1),
+            *(np.polyval([2, 0, -1], a), np.rint(a), np.round(a / 7, 1), np.fmod(a, b)),
+            *(
+                np.select([a < 0, a < b], [b, 5], a),
+                np.isin(a, [-1, 2]),
+                np.clip(a, a_min=0, a_max=None),
+            ),
+            *(np.isnan(np.sqrt(a)), np.isinf(1 / a), np.isfinite(1 / a)),
         ]
 
     with np.errstate(all="ignore"):
