@@ -17,6 +17,7 @@ from harness import (
     check_agreement,
     measure,
     print_table,
+    roofit_fit,
     roofit_python,
     run_json,
     seconds,
@@ -63,14 +64,7 @@ def roofit(name, data, table, task):
     nll = model.createNLL(dataset, EvalBackend="cpu", Offset="initial")
 
     def work(alive=(x, model, keep, dataset)):
-        for key, row in table.items():
-            p[key].setVal(row[0])
-            p[key].setError(0)
-        minimiser = ROOT.RooMinimizer(nll)
-        minimiser.setPrintLevel(-1)
-        minimiser.setPrintEvalErrors(-1)
-        minimiser.minimize("Minuit2", "migrad")
-        minimiser.hesse()
+        minimiser = roofit_fit(nll, [(p[key], row[0]) for key, row in table.items()])
         error = p["ns"].getError()
         if task == "minos":
             minimiser.minos()

@@ -28,6 +28,21 @@ def roofit_python():
     return shlex.split(os.environ.get("ROOFIT_PYTHON", "")) or None
 
 
+def roofit_fit(nll, starts):
+    """MIGRAD and HESSE from these (variable, value) pairs; the minimiser is returned."""
+    import ROOT
+
+    for variable, value in starts:
+        variable.setVal(value)
+        variable.setError(0)
+    minimiser = ROOT.RooMinimizer(nll)
+    minimiser.setPrintLevel(-1)
+    minimiser.setPrintEvalErrors(-1)
+    minimiser.minimize("Minuit2", "migrad")
+    minimiser.hesse()
+    return minimiser
+
+
 def run_json(command, *arguments):
     """Run a script in its own process, and return the JSON objects that it prints, one a line."""
     output = subprocess.run(
