@@ -20,6 +20,8 @@ from .machine import Target
 _LOOP_SIGNATURE = [POINTER, POINTER, INT, POINTER]
 #: Rows whose slopes are gathered for one matrix product.
 _BLOCK = 256
+#: Nodes in a loop that counts as long.
+_LONG = 450
 
 
 class Generator:
@@ -194,7 +196,10 @@ class Loop(Scope):
         self.columns, self.bodies = columns, bodies
         nodes = ordered(bodies, lambda n: n.args if owns(n) else ())
         nested = any(n.op in BINDERS and owns(n) for n in nodes)
-        self.width = 1 if nested else generator.processor.width
+        processor = generator.processor
+        self.width = (
+            1 if nested else processor.long_width if len(nodes) > _LONG else processor.width
+        )
         self.type = vector(DOUBLE, self.width)
 
     def _at(self, column: int, row: Value) -> Value:

@@ -137,13 +137,8 @@ def _define_run(module: Module) -> None:
 
 
 @cache
-def _code(processor: Target) -> MachineCode:
-    module = Module()
-    _define_run(module)
-    return MachineCode(module, processor)
-
-
-@cache
 def runner(processor: Target) -> Any:
     """The function `run`."""
-    return _code(processor).function("run", 8)
+    module = Module()
+    _define_run(module)
+    return MachineCode(module, processor).function("run", 8)

@@ -21,7 +21,10 @@ def vector(element: str, width: int) -> str:
 
 def _operator(real: str, integer: str, swap: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Value:
-        other = other if isinstance(other, Value) else self.function.constant(other, self.type)
+        if not isinstance(other, Value):
+            if not isinstance(other, int | float):
+                return NotImplemented
+            other = self.function.constant(other, self.type)
         left, right = (other, self) if swap else (self, other)
         instruction = real if DOUBLE in self.type else integer
         kind = vector(BOOL, self.width) if "cmp" in instruction else self.type
@@ -58,6 +61,9 @@ class Value:
 
     def __neg__(self) -> Value:
         return self.function.emit(self.type, f"fneg {self}")
+
+    def __invert__(self) -> Value:
+        return self ^ True
 
     def __abs__(self) -> Value:
         return self.function.intrinsic("fabs", self)
@@ -105,18 +111,22 @@ class Value:
 
     def __getitem__(self, index: Any) -> Value:
         address = self.offset(index)
+        if self.target == BOOL:  # a byte, as in NumPy
+            return self.function.emit("i8", f"load i8, {address}").differs(0)
         return self.function.emit(self.target, f"load {self.target}, {address}, align 8")
 
     def __setitem__(self, index: Any, value: Any) -> None:
         value = value if isinstance(value, Value) else self.function.constant(value, self.target)
-        self.function.write(f"store {value}, {self.offset(index)}, align 8")
+        stored = f"{value.cast('zext', 'i8') if self.target == BOOL else value}"
+        alignment = 1 if self.target == BOOL else 8
+        self.function.write(f"store {stored}, {self.offset(index)}, align {alignment}")
 
 
 class Function:
     """One function under construction. Unless `hot`, it is compiled quickly, not well."""
 
     def __init__(self, module: Module, name: str, kinds: Sequence[str], hot: bool = True) -> None:
-        self.module, self.name, self.hot = module, name, hot
+        self.module, self.name, self.hot, self.result = module, name, hot, "void"
         self.args = [Value(self, kind, f"%a{k}") for k, kind in enumerate(kinds)]
         self.address = Value(self, POINTER, f"@{name}")
         self._entry: list[str] = []
@@ -183,6 +193,11 @@ class Function:
         self._lines += [jump, f"{label}:"]
         self._block = label
 
+    def leave(self, result: Value | None = None) -> None:
+        """Return from the function."""
+        self.result = result.type if result else "void"
+        self._enter(self._label(), f"ret {result or 'void'}")
+
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         inside, after = self._label(), self._label()
@@ -213,12 +228,18 @@ class Function:
         self._lines[line] += f"[{start.name}, %{before}], [{following.name}, %{self._block}]"
         self._enter(after, f"br label %{head}")
 
+    @property
+    def is_optimised(self) -> bool:
+        return self.hot and len(self._body) < _LONGEST_OPTIMISED
+
+    @property
+    def signature(self) -> str:
+        return f"{self.result} @{self.name}({', '.join(map(str, self.args))})"
+
     def __str__(self) -> str:
-        optimised = self.hot and len(self._body) < _LONGEST_OPTIMISED
-        attributes = "nounwind noinline" + ("" if optimised else " optnone")
-        head = f"define void @{self.name}({', '.join(map(str, self.args))}) {attributes} #0 {{"
-        lines = [head, *self._entry, "br label %start", "start:", *self._body, "ret void", "}"]
-        return "\n".join(lines)
+        head = f"define {self.signature} nounwind #0 {{"
+        end = "ret void" if self.result == "void" else "unreachable"
+        return "\n".join([head, *self._entry, "br label %start", "start:", *self._body, end, "}"])
 
 
 class Module:
@@ -235,6 +256,11 @@ class Module:
         self.declarations[name] = f"@{name} = private constant [{len(values)} x {kind}] [{items}]"
         return Value(function, POINTER, f"@{name}", kind)
 
-    def __str__(self) -> str:
+    def text(self, *, optimised: bool) -> str:
+        """The functions that are to be optimised, or the others; the rest are only declared."""
         wide = 'attributes #0 = { "prefer-vector-width"="512" "min-legal-vector-width"="512" }'
-        return "\n".join([*self.declarations.values(), *map(str, self.functions), wide])
+        functions = (
+            str(f) if f.is_optimised == optimised else f"declare {f.signature}"
+            for f in self.functions
+        )
+        return "\n".join([*self.declarations.values(), *functions, wide])

@@ -22,12 +22,15 @@ class Target(NamedTuple):
     cpu: str
     features: str
     width: int
+    #: For a long loop. Two registers for each value hide waiting, until there are too few.
+    long_width: int = 4
 
 
 @cache
 def _host() -> Target:
     features = llvm.get_host_cpu_features()
-    return Target(llvm.get_host_cpu_name(), features.flatten(), 8 if features.get("avx2") else 4)
+    widths = (8 if features.get(name) else 4 for name in ("avx2", "avx512f"))
+    return Target(llvm.get_host_cpu_name(), features.flatten(), *widths)
 
 
 def target() -> Target:
@@ -47,13 +50,19 @@ class MachineCode:
     """A compiled module. Its code lives as long as this object."""
 
     def __init__(self, module: Module, processor: Target) -> None:
-        machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu=processor.cpu, features=processor.features, opt=1, jit=True
+        plain, optimising = (
+            llvm.Target.from_default_triple().create_target_machine(
+                cpu=processor.cpu, features=processor.features, opt=level, jit=True
+            )
+            for level in (0, 1)
         )
         # A context of its own, as LLVM frees constants only with their context.
         self._context = llvm.create_context()
-        parsed = llvm.parse_assembly(str(module), self._context)
-        self._engine = llvm.create_mcjit_compiler(parsed, machine)
+        hot = llvm.parse_assembly(module.text(optimised=True), self._context)
+        self._engine = llvm.create_mcjit_compiler(hot, optimising)
+        # Unoptimised code takes a seventh of the time, but only from a machine of its own.
+        with llvm.parse_assembly(module.text(optimised=False), self._context) as cold:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(plain.emit_object(cold)))
         self._engine.finalize_object()
 
     def __del__(self) -> None:
@@ -64,14 +73,24 @@ class MachineCode:
         return int(self._engine.get_function_address(name))
 
     def function(self, name: str, arity: int) -> Any:
-        """A function of addresses and integers. Calls release the GIL."""
-        return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(self.address(name))
+        """A function of addresses and integers. It keeps the code alive, and releases the GIL."""
+        function: Any = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(self.address(name))
+        function.code = self
+        return function
+
+
+_NO_BYTES = ctypes.c_char * 0
+
+
+def address_of(array: Any) -> int:
+    """Where a writeable, contiguous array begins; several times quicker than `ctypes.data`."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))
 
 
 _signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -85,7 +104,7 @@ def special_function(name: str) -> int:
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", key):
             signature = _signature_of(capsule)
             if re.fullmatch(rb"double \((double, )+int \w+\)", signature):
-                return int(_address_of(capsule, signature))
+                return int(_pointer_in(capsule, signature))
     raise LookupError(f"scipy.special.cython_special has no function '{name}' of doubles.")
 
 
@@ -95,4 +114,4 @@ def blas_function(name: str) -> int:
     from scipy.linalg import cython_blas
 
     capsule = cython_blas.__pyx_capi__[name]
-    return int(_address_of(capsule, _signature_of(capsule)))
+    return int(_pointer_in(capsule, _signature_of(capsule)))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..expression import Expression, Order, Symbol
 from .driver import CHUNK, Header, runner
 from .kernel import Form, Structure, slot_value, sum_kernel
-from .machine import target, thread_count
+from .machine import address_of, target, thread_count
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -167,28 +167,27 @@ class BoundProgram:
                     self._records[k].shape[1] // 2 - 1,
                     len(self.program.inputs),
                     layout.size,
-                    group.inputs[first:].ctypes.data,
-                    group.constants[first:].ctypes.data,
+                    address_of(group.inputs[first:]),
+                    address_of(group.constants[first:]),
                     len(layout.sources[k]),
-                    layout.sources[k].ctypes.data,
-                    layout.targets[k][first:].ctypes.data,
-                    self._records[k][first:].ctypes.data,
+                    address_of(layout.sources[k]),
+                    address_of(layout.targets[k][first:]),
+                    address_of(self._records[k][first:]),
                 )
                 packed = np.array(header, dtype=np.int64)
-                calls.append((packed.ctypes.data, large[first] if large else 0, header, packed))
+                calls.append((address_of(packed), large[first] if large else 0, header, packed))
         return self._calls.setdefault(level, (layout, calls))
 
     def __call__(self, level: Level, points: Array, which: Indices | None = None) -> Array:
         """A row of outputs for each point: the value, then the gradient, then the matrix."""
         layout, calls = self._calls.get(level) or self._prepare(level)
-        points = np.ascontiguousarray(points, dtype=np.float64)
+        points = np.asarray(points, dtype=np.float64)
         count, size = points.shape
-        datasets = None if which is None else np.ascontiguousarray(which, dtype=np.int64)
-        if size != len(self.program.inputs) or (datasets is not None and len(datasets) != count):
+        if size != len(self.program.inputs) or (which is not None and len(which) != count):
             raise ValueError(f"Expected {len(self.program.inputs)} values and a dataset a point.")
         outputs = np.zeros((count, layout.size))
-        source, destination = points.ctypes.data, outputs.ctypes.data
-        chosen = None if datasets is None else datasets.ctypes.data
+        source, destination = points.tobytes(), address_of(outputs)
+        chosen = None if which is None else np.asarray(which, dtype=np.int64).tobytes()
         for address, rows, header, _ in calls:
             threads = min(thread_count(), 2 * rows // _ROWS_FOR_A_THREAD) if rows else 1
             if threads < 2:
@@ -197,8 +196,8 @@ class BoundProgram:
             stored = np.zeros((rows // CHUNK + 1, header.sum_count))
             for b in range(count):
                 claims = np.zeros(len(stored), dtype=np.int64)
-                shared = address, points[b:].ctypes.data, 1, None, outputs[b:].ctypes.data
-                self._run_threads((*shared, stored.ctypes.data, claims.ctypes.data), threads)
+                shared = address, points[b].tobytes(), 1, None, address_of(outputs[b])
+                self._run_threads((*shared, address_of(stored), address_of(claims)), threads)
         return outputs
 
     def _run_threads(self, shared: tuple[Any, ...], count: int) -> None:

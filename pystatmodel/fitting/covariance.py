@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import matrices
-from .matrices import Factor, Mask
+from .matrices import SMALL, Factor, Mask
+from .native import inverse_roots
 from .objective import Array
 from .problem import Minima
 
@@ -38,28 +39,20 @@ class Spread(NamedTuple):
 
 
 def _inverse_root(minima: Minima, used: Mask, most_inflation: float) -> tuple[Any, Array, float]:
-    """For the block `used` of one Hessian: R, the variances and the inflation (inf if none)."""
-    curvature = matrices.diagonal(minima.hessian)[0]
-    scale = np.where(used, curvature**-0.5, 0.0)
-    failure = None, scale, np.inf
-    if not np.isfinite(scale).all():
-        return failure
-    unit = matrices.scaled(minima.hessian, scale[None], 1.0)[0]
-    if len(scale) <= matrices.SMALL:
-        try:
-            root = np.linalg.inv(np.linalg.cholesky(unit))
-        except np.linalg.LinAlgError:
-            return failure
+    """For the block `used` of one Hessian: R (None if none), the variances and the inflation."""
+    if len(used) <= SMALL:
+        (root,), (variances,), (inflation,) = inverse_roots(minima.hessian, used[None])
     else:
-        factor = Factor(unit)
+        variances = scale = np.where(used, matrices.diagonal(minima.hessian)[0] ** -0.5, 0.0)
+        if not np.isfinite(scale).all():
+            return None, variances, np.inf
+        factor = Factor(matrices.scaled(minima.hessian, scale[None], 1.0)[0])
         if not factor.pivot > 0:
-            return failure
+            return None, variances, np.inf
         root = factor.inverse_root()
-    inflations = (root * root).sum(axis=0)
-    inflation = float(inflations.max(initial=1.0))
-    if not inflation < most_inflation:
-        return failure
-    return root * scale, inflations * scale * scale, inflation
+        inflations = (root * root).sum(axis=0)
+        root, variances, inflation = root * scale, inflations * scale * scale, inflations.max()
+    return (root, variances, inflation) if inflation < most_inflation else (None, variances, np.inf)
 
 
 def spread(minima: Minima, ignored: Mask | None = None, most: float = MOST_INFLATION) -> Spread:
@@ -108,7 +101,7 @@ def _flat_parameters(minima: Minima, used: Mask, most_inflation: float) -> Mask:
         flat = eigenvalues <= max(eigenvalues[0], 1 / most_inflation)
         weights = (axes[:, flat] ** 2).sum(axis=1)
     else:
-        weights = matrices.softest(unit, len(used))[1][0] ** 2
+        weights = matrices.softest(unit[0])[1] ** 2
     return used & (weights >= 1e-4 * weights.max())
 
 
@@ -128,7 +121,7 @@ def covariances(minima: Minima) -> tuple[Array, Mask]:
     used = minima.free & ~idle
     ok &= bound.any(axis=1) | ~idle.any(axis=1)
     with np.errstate(all="ignore"):
-        if n > matrices.SMALL:
+        if n > SMALL:
             for row in np.flatnonzero(ok):
                 result[row] = spread(minima.take([row])).covariance()
         else:
@@ -149,12 +142,7 @@ def covariances(minima: Minima) -> tuple[Array, Mask]:
 
 def _inverses(hessian: Array, used: Mask) -> Array:
     """The inverses of the blocks `used` of small matrices; all NaN where there is none."""
-    result = np.full(hessian.shape, np.nan)
-    if len(hessian):
-        scale = np.where(used, matrices.diagonal(hessian) ** -0.5, 0.0)
-        unit = matrices.scaled(hessian, scale, 1.0)
-        ok = np.isfinite(scale).all(axis=1) & matrices.are_definite(unit)
-        result[ok] = np.linalg.inv(unit[ok])
-        result[matrices.diagonal(result).max(axis=1) >= MOST_INFLATION] = np.nan
-        result *= scale[:, :, None] * scale[:, None, :]
+    roots, _, inflations = inverse_roots(hessian, used)
+    result = roots.swapaxes(1, 2) @ roots
+    result[~(inflations < MOST_INFLATION)] = np.nan
     return result

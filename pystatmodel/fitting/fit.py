@@ -20,11 +20,12 @@ from .rough import rough_mask
 from .secant import approach
 from .section import Deeper, Failed, Section
 from .segments import segments
-from .step import STALE
 from .verdict import judge
 
 #: With fewer events than this, a start is taken to name the basin that is wanted.
 MANY_EVENTS = 50
+#: After a step that gains this much per event, the curvature is too old to give errors.
+STALE = 1e-10
 
 
 def fit(objective: Objective, starts: Array, *, confirm: bool = True) -> Minimum:

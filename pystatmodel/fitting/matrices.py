@@ -19,8 +19,8 @@ Matrices = NDArray[Any]
 
 #: An eigenvalue of a unit-diagonal matrix that cannot be told from zero.
 FLAT = 1e-12
-#: Up to this size, matrices are handled a whole batch at a time.
-SMALL = 24
+#: Up to this size, matrices are dense, and machine code factorises them.
+SMALL = 128
 #: From this size on, it pays to look for zeros in a dense matrix.
 LARGE = 400
 
@@ -29,7 +29,7 @@ def as_batch(matrices: Any) -> Matrices:
     """An objective's matrices as a batch; sparse ones stay so only where that pays."""
     if isinstance(matrices, np.ndarray):
         return matrices
-    if matrices[0].shape[0] <= 128:
+    if matrices[0].shape[0] <= SMALL:
         return np.array([matrix.toarray() for matrix in matrices])
     batch = np.empty(len(matrices), dtype=object)
     for row, matrix in enumerate(matrices):
@@ -69,9 +69,10 @@ def clear_undefined(matrices: Matrices, free: Mask) -> None:
 def add_diagonal(matrices: Matrices, entries: Array) -> Matrices:
     if matrices.ndim == 3:
         return matrices + entries[:, :, None] * np.eye(entries.shape[1])
-    from scipy.sparse import diags_array
+    from scipy.sparse import csc_array
 
-    return as_batch([(m + diags_array(e)).tocsc() for m, e in zip(matrices, entries, strict=True)])
+    k = np.arange(entries.shape[1] + 1, dtype=np.int32)
+    return as_batch([m + csc_array((e, k[:-1], k)) for m, e in zip(matrices, entries, strict=True)])
 
 
 def scaled(matrices: Matrices, scale: Array, new_diagonal: Array | float) -> Matrices:
@@ -189,65 +190,17 @@ def damped_factor(matrix: Any) -> tuple[Factor, float]:
     return Factor(np.eye(matrix.shape[0])), np.inf
 
 
-def are_definite(matrices: Array) -> Mask:
-    """Which of many dense unit-diagonal matrices are positive definite."""
-    count, n, _ = matrices.shape
-    if n > SMALL:
-        return np.array([Factor(matrix).pivot > FLAT for matrix in matrices], dtype=bool)
-    if count < 2 * n:
-        definite = np.zeros(count, dtype=bool)
-        for row in range(count):
-            try:
-                definite[row] = np.linalg.cholesky(matrices[row]).diagonal().min() ** 2 > FLAT
-            except np.linalg.LinAlgError:
-                continue
-        return definite
-    # NumPy's Cholesky refuses a whole batch for one bad matrix.
-    rest = matrices.transpose(1, 2, 0).copy()
-    for k in range(n - 1):
-        rest[k + 1 :, k + 1 :] -= rest[k + 1 :, k, None] * (rest[k, k + 1 :] / rest[k, k])
-    return np.logical_and.reduce(rest.diagonal() > FLAT, axis=1)
+def solve(matrix: Any, vector: Array, *, mend: bool) -> tuple[Array, bool]:
+    """M⁻¹v for a unit-diagonal matrix, and whether it is definite; if not, `mend` makes it so."""
+    factor, shift = damped_factor(matrix) if mend else (Factor(matrix), 0.0)
+    definite = shift == 0.0 and factor.pivot > FLAT
+    return factor.solve(vector) if mend or definite else vector, definite
 
 
-def solve(matrices: Matrices, vectors: Array, *, mend: bool = True) -> tuple[Array, Mask]:
-    """M⁻¹v for unit-diagonal matrices, and which were definite; the others are first made so.
-
-    That is costly for large ones; without `mend`, their solutions are zero instead.
-    """
-    if vectors.shape[1] > SMALL:
-        solutions = np.empty_like(vectors)
-        definite = np.empty(len(vectors), dtype=bool)
-        for row, matrix in enumerate(matrices):
-            factor, shift = damped_factor(matrix) if mend else (Factor(matrix), 0.0)
-            definite[row] = shift == 0.0 and factor.pivot > FLAT
-            solutions[row] = factor.solve(vectors[row]) if mend or definite[row] else 0.0
-        return solutions, definite
-    definite = are_definite(matrices)
-    solutions = np.empty_like(vectors)
-    if np.count_nonzero(definite) == len(definite):
-        solutions[:] = np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
-        return solutions, definite
-    if definite.any():
-        solutions[definite] = np.linalg.solve(matrices[definite], vectors[definite, :, None])[
-            ..., 0
-        ]
-    # Downhill along every axis, also those that curve down (Dauphin et al., arXiv:1406.2572).
-    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(matrices[~definite]).clip(-2.0, 2.0))
-    least = (-eigenvalues[:, :1]).clip(100 * FLAT, 0.1)
-    along = np.einsum("bij,bi->bj", axes, vectors[~definite]) / np.maximum(abs(eigenvalues), least)
-    solutions[~definite] = product(axes, along)
-    return solutions, definite
-
-
-def softest(matrices: Matrices, n: int) -> tuple[Array, Array]:
-    """The least eigenvalue of each unit-diagonal matrix, and its eigenvector."""
-    if n <= SMALL:
-        eigenvalues, axes = np.linalg.eigh(np.nan_to_num(matrices))
-        return eigenvalues[:, 0], axes[:, :, 0]
-    vectors = np.tile(np.sin(np.arange(1.0, n + 1) ** 2), (len(matrices), 1))
-    for row, matrix in enumerate(matrices):
-        factor, _ = damped_factor(matrix)
-        for _ in range(30):  # inverse iteration
-            vectors[row] = factor.solve(vectors[row])
-            vectors[row] /= np.linalg.norm(vectors[row])
-    return (vectors * product(matrices, vectors)).sum(axis=1), vectors
+def softest(matrix: Any) -> tuple[float, Array]:
+    """The least eigenvalue of a unit-diagonal matrix and its eigenvector, by inverse iteration."""
+    vector, (factor, _) = np.sin(np.arange(1.0, matrix.shape[0] + 1) ** 2), damped_factor(matrix)
+    for _ in range(30):
+        vector = factor.solve(vector)
+        vector /= np.linalg.norm(vector)
+    return vector @ (matrix @ vector), vector

@@ -123,6 +123,7 @@ def least(outcomes: list[Minima]) -> Minima:
     every = Minima.join(outcomes)
     best = every.take(ranks[0] * len(rows) + rows)
     best.choice[:] = ranks[0]
+    best.detours[:] = np.max([outcome.detours for outcome in outcomes], axis=0)
     # A parameter that the winner ignores keeps its value from the best alternative that uses it.
     for rank in ranks[:0:-1]:
         other = rank * len(rows) + rows

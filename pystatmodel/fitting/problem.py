@@ -82,6 +82,12 @@ class Minima:
 _FIELDS = tuple(field.name for field in fields(Minima))
 
 
+def widths(points: Any, start: Any, lower: Any, upper: Any, arrays: Any = np) -> Any:
+    """A guess at each parameter's scale, for when the curvature offers none."""
+    size, span = arrays.maximum(abs(points), abs(start)), upper - lower
+    return arrays.where(span < np.inf, span, arrays.where(size > 0, size, 1.0))
+
+
 class Problem(NamedTuple):
     """An objective with, for each row of a batch, its dataset and the parameters that may move."""
 
@@ -125,10 +131,7 @@ class Problem(NamedTuple):
         return matrices.as_batch(self.objective.information(points, self.which)[2])
 
     def widths(self, points: Array) -> Array:
-        """A guess at each parameter's scale, for when the curvature offers none."""
-        size = np.maximum(abs(points), abs(self.objective.start))
-        span = self.upper - self.lower
-        return np.where(span < np.inf, span, np.where(size > 0, size, 1.0))
+        return widths(points, self.objective.start, self.lower, self.upper)
 
     def on_wall(self, minima: Minima) -> Mask:
         """The parameters held back not by a bound, but by the function's being infinite."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from . import matrices
 from .matrices import Mask
+from .native import follow
 from .newton import descend
 from .objective import Array, Indices, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import feasible, from_the_middle
-from .step import follow
 
 #: Points in the first scan of a parameter that makes the function jump.
 SCAN_POINTS = 129

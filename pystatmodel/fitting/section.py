@@ -9,11 +9,11 @@ import numpy as np
 from . import matrices
 from .matrices import Mask
 from .minimise import solve
+from .native import follow
 from .newton import descend
 from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import scatter
-from .step import follow
 
 #: The unchecked last step of a profile's fits may gain this much; its own error is far smaller.
 TOLERANCE = 1e-4
@@ -100,8 +100,10 @@ class Section:
             ((minima.detours > 1) | self.failed(minima)) & problem.free.any(axis=1)
         )
         if rows.size:
-            starts = np.where(held, targets, near.points)[rows]
-            minima.improve(rows, solve(problem.take(rows), starts, TOLERANCE, anchor), TOLERANCE)
+            for point in (near.points, problem.objective.start):
+                starts = problem.clip(np.where(held, targets, point))[rows]
+                again = solve(problem.take(rows), starts, TOLERANCE, anchor)
+                minima.improve(rows, again, TOLERANCE)
         if len(self.branches) and problem.free.any():
             count, rows = len(held), np.arange(len(held))
             starts = np.concatenate(np.where(held, targets, self.branches[:, None]))

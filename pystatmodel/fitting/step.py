@@ -1,187 +1,193 @@
-"""Where Newton's method goes next, within bounds."""
+"""Where Newton's method goes next, within bounds: machine code for one row of a batch."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from . import matrices
-from .matrices import Mask, Matrices
-from .objective import Array, Indices
-from .problem import Problem
+from ..compiler import vectors
+from ..compiler.ir import BOOL, DOUBLE, Function, Value
+from ..compiler.routines import Layout, Record, routine
+from ..compiler.vectors import Stored, Vector, clip, maximum, sqrt, where
+from .curvature import Curvature, multiply, read_diagonal, softest, solve
+from .problem import widths
 
 #: The share of the way to a bound that a step may go while the minimum is far. A yield that
 #: reaches zero too early takes with it all that is known about its shape.
 CAUTION = 0.7
-#: The most that a last, unchecked step may gain.
-LEAP = 1e-5
-#: After a step that gains this much per event, the curvature is too old to give errors.
-STALE = 1e-10
+
+#: What all rows share.
+SETTINGS = Layout(
+    numbers="tolerance rounding events",
+    integers="passes",
+    vectors="start lower upper",
+    truths="cautious has_fisher",
+)
+#: One descent. It stands at `x`, with value `f` and gradient `g`. Its step leads to `target` with
+#: an expected fall of `gain`; it is `definite` if the curvature is positive wherever it may move,
+#: and `plain` if it also meets no bound. For the other fields, see `line_search` and `Minima`.
+ROW = Layout(
+    numbers="f last_gain gain aim allowance trial_f first_f first_pull",
+    integers="stop detours",
+    vectors="x g target trial trial_g",
+    truths="definite plain saddle usable accepted walled open_bound",
+    masks="free at_bound",
+)
+WORK = Layout(
+    vectors="diagonal scale loose unbounded goal low high reached slope move change",
+)
 
 
-class Step(NamedTuple):
-    target: Array
-    #: The expected fall in value: the estimated distance to the minimum.
-    gain: Array
-    #: The curvature was positive in all directions that may move.
-    definite: Mask
-    #: The curvature was positive and no bound was met.
-    plain: Mask
+class Descent(NamedTuple):
+    """One row, with what it shares with the others, and vectors to work in."""
 
-    def take(self, rows: Mask) -> Step:
-        return Step(self.target[rows], self.gain[rows], self.definite[rows], self.plain[rows])
+    row: Record
+    settings: Record
+    work: Record
 
+    def values(self) -> tuple[Value, ...]:
+        return self.row.values()[0], *(record.values()[1] for record in self)
 
-def arrived(gain: Any, last_gain: Any, plain: Any, tolerance: float) -> Any:
-    """Whether a step is the last. After one that cut the gain a thousandfold, a small one is."""
-    return (gain < tolerance) | (plain & (gain < LEAP) & (gain < 1e-3 * last_gain))
+    def rebuilt(self, n: Value, *addresses: Value) -> Descent:
+        return Descent(*(r.rebuilt(n, a) for r, a in zip(self, addresses, strict=True)))
 
+    def movable(self) -> Vector:
+        """The free parameters, less those on a bound whose way down leads out."""
+        x, g, settings = self.row.x, self.row.g, self.settings
+        pressed = ((g > 0.0) & (x <= settings.lower)) | ((g < 0.0) & (x >= settings.upper))
+        return self.row.free & ~pressed
 
-def pressed(problem: Problem, x: Array, g: Array) -> Mask:
-    """The parameters on a bound whose way down leads out."""
-    return np.where(g > 0, x <= problem.lower, (x >= problem.upper) & (g < 0))
-
-
-def newton_step(
-    problem: Problem, x: Array, f: Array, g: Array, hessian: Matrices, cautious: bool = False
-) -> Step:
-    """The minimum of the local parabola within the bounds."""
-    lower, upper = problem.lower, problem.upper
-    events = max(problem.objective.events, 1.0)
-    diagonal = matrices.diagonal(hessian)
-    # Where there is no curvature, ask for a fall of ten times the function's own size.
-    curvature = np.maximum(abs(diagonal), g * g * (0.1 / (abs(f) + events))[:, None])
-    scale = np.where(
-        (problem.free > pressed(problem, x, g)) & (curvature > 0), curvature**-0.5, 0.0
-    )
-    guided = problem.objective.has_fisher and x.shape[1] > matrices.SMALL
-    step, definite = scaled_step(hessian, diagonal, scale, g, mend=not guided)
-    if guided and not definite.all():
-        # Fisher scoring: one more evaluation costs less than the search for a damping.
-        rows, hessian = np.flatnonzero(~definite), hessian.copy()
-        hessian[rows] = problem.take(rows).information(x[rows])
-        diagonal = matrices.diagonal(hessian[rows])
-        scale[rows] = np.where((scale[rows] > 0) & (diagonal > 0), diagonal**-0.5, scale[rows])
-        step[rows] = scaled_step(hessian[rows], diagonal, scale[rows], g[rows])[0]
-    target = x + step
-    gain = -0.5 * np.add.reduce(g * step, 1)
-    if cautious:
-        lower, upper = x + CAUTION * (lower - x), x + CAUTION * (upper - x)
-    inside = ~np.logical_or.reduce(((target <= lower) | (target >= upper)) & (step != 0), 1)
-    plain = definite & inside
-    if np.count_nonzero(plain) < len(plain):
-        rows, unbounded = np.flatnonzero(~plain), target.copy()
-        lower, upper = (np.broadcast_to(bound, x.shape) for bound in (lower, upper))
-
-        def confine(rows: Indices, lower: Array, upper: Array) -> None:
-            state: list[Any] = [x, g, hessian, scale, definite, unbounded, lower, upper]
-            target[rows], gain[rows] = _within_bounds(*(item[rows] for item in state))
-
-        confine(rows, lower, upper)
-        far = ~inside & (gain > np.where(definite, 10 + 0.01 * events, 1.0))
-        if not cautious and far.any():
-            confine(np.flatnonzero(far), x + CAUTION * (lower - x), x + CAUTION * (upper - x))
-    return Step(target, gain, definite, plain)
+    def widths(self, point: Vector) -> Vector:
+        settings = self.settings
+        return widths(point, settings.start, settings.lower, settings.upper, vectors)
 
 
-def scaled_step(
-    hessian: Matrices, diagonal: Array, scale: Array, g: Array, *, mend: bool = True
-) -> tuple[Array, Mask]:
-    """−H⁻¹g over the parameters whose scale is not zero."""
-    unit = matrices.scaled(hessian, scale, np.where(diagonal * scale < 0, -1.0, 1.0))
-    solution, definite = matrices.solve(unit, g * scale, mend=mend)
-    return -scale * solution, definite
+@routine
+def newton_step(f: Function, descent: Descent, guide: Curvature, is_fisher: Value) -> None:
+    """The minimum of the local parabola within the bounds.
 
-
-def follow(hessian: Matrices, free: Mask, shift: Array) -> Array:
-    """How the free parameters of a minimum move, to first order, when the others are shifted."""
-    diagonal = matrices.diagonal(hessian)
-    scale = np.where(free & (diagonal > 0), diagonal**-0.5, 0.0)
-    step, definite = scaled_step(hessian, diagonal, scale, matrices.product(hessian, shift))
-    return np.where(definite[:, None] & np.isfinite(step), step, 0.0)
-
-
-def _fall(g: Array, hessian: Matrices, move: Array) -> Array:
-    return -(move * (g + 0.5 * matrices.product(hessian, move))).sum(axis=1)
-
-
-def _within_bounds(
-    x: Array,
-    g: Array,
-    hessian: Matrices,
-    scale: Array,
-    definite: Mask,
-    target: Array,
-    lower: Array,
-    upper: Array,
-) -> tuple[Array, Array]:
-    """Minimise the parabola in a box, given its minimum without one.
-
-    This is the active-set method: go towards the minimum until a bound is met, pin what met it
-    and solve again; at the minimum, release what is pulled back inside. Every round goes down.
+    Where the Hessian is not definite and there is a Fisher information, no step is worked out
+    until that is given as `guide`: one more evaluation costs less than the search for a damping.
     """
-    diagonal = matrices.diagonal(hessian)
-    moving = scale > 0
-    lower, upper = np.where(moving, lower, x), np.where(moving, upper, x)
-    reached, slope, loose = x.copy(), g.copy(), moving.copy()
-    rows = np.arange(len(x))
-    for _ in range(min(3 * x.shape[1], 40)):
-        here, matrix = reached[rows], hessian[rows]
-        clipped = np.minimum(np.maximum(target, lower[rows]), upper[rows])
-        crossing = clipped != target
-        blocked = crossing.any(axis=1)
-        if blocked.any():
-            reach = np.where(crossing, (clipped - here) / (target - here), 1.0)
-            share = reach.min(axis=1)[:, None]
-            met = crossing & (reach <= share)
-            short = np.where(met, clipped, here + share * (target - here))
-            # Pinning all at once saves rounds, if it goes lower.
-            drop = [_fall(slope[rows], matrix, point - here) for point in (short, clipped)]
-            cautious = (blocked & (drop[0] > drop[1]))[:, None]
-            clipped, crossing = (
-                np.where(cautious, short, clipped),
-                np.where(cautious, met, crossing),
-            )
-        reached[rows] = clipped
-        slope[rows] += matrices.product(matrix, clipped - here)
-        pulled = np.where(slope[rows] > 0, clipped > lower[rows], clipped < upper[rows])
-        released = pulled & ~loose[rows] & (definite[rows] & ~blocked)[:, None] & (slope[rows] != 0)
-        loose[rows] = (loose[rows] & ~crossing) | released
-        rows = rows[(blocked | released.any(axis=1)) & loose[rows].any(axis=1)]
-        if not rows.size:
-            break
-        step, _ = scaled_step(hessian[rows], diagonal[rows], scale[rows] * loose[rows], slope[rows])
-        target = reached[rows] + step
-    clipped = np.minimum(np.maximum(reached, lower), upper)
-    gain = -0.5 * (g * (clipped - x)).sum(axis=1)
+    row, settings, work = descent
+    x, g, scale = row.x, row.g, work.scale
+    # Where there is no curvature, ask for a fall of ten times the function's own size.
+    curvature = maximum(abs(work.diagonal), g * g * (0.1 / (abs(row.f) + settings.events)))
+    scale[:] = where(descent.movable() & (curvature > 0.0), 1.0 / sqrt(curvature), 0.0)
+    with f.when(is_fisher):
+        read_diagonal(guide, work.move)
+        scale[:] = where((scale > 0.0) & (work.move > 0.0), 1.0 / sqrt(work.move), scale)
+    mend = is_fisher | ~settings.has_fisher
+    row.definite = solve(guide, scale, g, mend, work.move) & ~is_fisher
+    with f.when(~row.definite & ~mend):
+        f.leave()
+    work.unbounded[:] = x + work.move
+    row.target[:] = work.unbounded
+    row.gain = -0.5 * (g * work.move).sum()
+    _set_box(descent, settings.cautious)
+    outside = (row.target <= work.low) | (row.target >= work.high)
+    blocked = (outside & work.move.differs(0.0)).any()
+    row.plain = row.definite & ~blocked
+    with f.when(~row.plain):
+        _confine(descent, guide)
+        far = row.gain > where(row.definite, 10.0 + 0.01 * settings.events, 1.0)
+        with f.when(blocked & far & ~settings.cautious):
+            _set_box(descent, f.constant(True, BOOL))
+            _confine(descent, guide)
 
+
+@routine
+def _set_box(f: Function, descent: Descent, cautious: Value) -> None:
+    row, settings, work = descent
+    for side, bound in ((work.low, settings.lower), (work.high, settings.upper)):
+        reach = where(cautious, row.x + CAUTION * (bound - row.x), bound)
+        side[:] = where(work.scale > 0.0, reach, row.x)
+
+
+@routine
+def _fall(f: Function, work: Record, matrix: Curvature, slope: Stored) -> Value:
+    """How far a parabola falls over `work.move`. The change in its slope is left in `work`."""
+    multiply(matrix, work.move, work.change)
+    return -(work.move * (slope + 0.5 * work.change)).sum()
+
+
+@routine
+def _confine(f: Function, descent: Descent, matrix: Curvature) -> None:
+    """Make the step that to the parabola's minimum in the box."""
+    row, _, work = descent
+    x, g, target = row.x, row.g, row.target
+    _pin_and_release(descent, matrix)
+    target[:] = clip(work.reached, work.low, work.high)
+    row.gain = -0.5 * (g * (target - x)).sum()
     # The best move of one parameter is always downhill, and is zero only at a stationary point.
-    alone = np.minimum(np.maximum(x - g * scale * scale, lower), upper)
-    gains = -0.5 * g * (alone - x)
-    best = gains.max(axis=1)
-    rows = np.flatnonzero(~(gain >= 0.5 * best))
-    if rows.size:
-        columns = gains[rows].argmax(axis=1)
-        clipped[rows] = x[rows]
-        clipped[rows, columns], gain[rows] = alone[rows, columns], best[rows]
-    return clipped, gain
+    alone = work.goal
+    alone[:] = clip(x - g * work.scale * work.scale, work.low, work.high)
+    work.move[:] = -0.5 * g * (alone - x)
+    best = work.move.max()
+    with f.when(~(row.gain >= 0.5 * best)):
+        target[:], row.gain = x, best
+        with f.loop(0, matrix.n) as k, f.when(work.move[k].equals(best)):
+            target[k] = alone[k]
+            f.leave()
 
 
-def escape_step(problem: Problem, x: Array, g: Array, hessian: Matrices) -> tuple[Array, Array]:
-    """From a stationary point, a step along negative curvature and its expected gain."""
-    diagonal = matrices.diagonal(hessian)
-    movable = problem.free & ~pressed(problem, x, g)
-    scale = np.where(diagonal != 0, abs(diagonal) ** -0.5, problem.widths(x)) * movable
-    unit = matrices.scaled(hessian, scale, np.where(movable, np.sign(diagonal), 1.0))
-    eigenvalue, axis = matrices.softest(unit, x.shape[1])
-    step = scale * axis / np.sqrt(np.maximum(-eigenvalue, 1.0))[:, None]
-    target, gain = x, np.zeros(len(x))
-    for candidate in (problem.clip(x + step), problem.clip(x - step)):
-        expected = _fall(g, hessian, candidate - x)
-        better = (expected > gain) & (eigenvalue < -1e-7)
-        target, gain = (
-            np.where(better[:, None], candidate, target),
-            np.where(better, expected, gain),
-        )
-    return target, gain
+@routine
+def _pin_and_release(f: Function, descent: Descent, matrix: Curvature) -> None:
+    """The active-set method, which ends at `work.reached`. Every round goes down.
+
+    Go towards the minimum until a bound is met, pin what met it and solve again; at the minimum,
+    release what is pulled back inside. `loose` is the scale, with zero for what is pinned.
+    """
+    row, _, work = descent
+    goal, here, slope, loose = work.goal, work.reached, work.slope, work.loose
+    goal[:], here[:], slope[:], loose[:] = work.unbounded, row.x, row.g, work.scale
+    clipped, share = clip(goal, work.low, work.high), f.local(DOUBLE)
+    crossing = clipped.differs(goal)
+    reach = where(crossing, (clipped - here) / (goal - here), 1.0)
+    with f.loop(0, (matrix.n * 3).at_most(40)):
+        blocked, share[0] = crossing.any(), 1.0
+        with f.when(blocked):
+            # Pinning all at once saves rounds, if it goes lower than stopping at the first.
+            first = reach.min()
+            work.move[:] = first * (goal - here)
+            short = _fall(work, matrix, slope)
+            work.move[:] = clipped - here
+            share[0] = where(short > _fall(work, matrix, slope), first, 1.0)
+        met = crossing & (reach <= share[0])
+        loose[:] = where(met, 0.0, loose)
+        goal[:] = where(met | (share[0] >= 1.0), clipped, here + share[0] * (goal - here))
+        work.move[:] = goal - here
+        multiply(matrix, work.move, work.change)
+        here[:], slope[:] = goal, slope + work.change
+        pulled = ((slope > 0.0) & (here > work.low)) | ((slope < 0.0) & (here < work.high))
+        released = pulled & loose.equals(0.0) & (row.definite & ~blocked)
+        again = blocked | released.any()
+        loose[:] = where(released, work.scale, loose)
+        with f.when(~(again & (loose > 0.0).any())):
+            f.leave()
+        solve(matrix, loose, slope, f.constant(True, BOOL), work.move)
+        goal[:] = here + work.move
+
+
+@routine
+def leave_saddle(f: Function, descent: Descent, hessian: Curvature) -> None:
+    """At a stationary point, turn the step along negative curvature, if there is any."""
+    row, settings, work = descent
+    x, diagonal, scale, axis = row.x, work.diagonal, work.scale, work.goal
+    with f.when(row.definite):
+        # A parameter with no curvature of its own can still form a saddle with another.
+        uneven = Vector(hessian.n, lambda k: sqrt((k + 2).cast("sitofp", DOUBLE)))
+        work.move[:] = where(diagonal.equals(0.0) & row.free, uneven, 0.0)
+        multiply(hessian, work.move, work.change)
+        inside = ((row.target > settings.lower) & (row.target < settings.upper)) | row.g.equals(0.0)
+        with f.when(~(work.change.differs(0.0) & row.free & inside).any()):
+            f.leave()
+    own = where(diagonal.differs(0.0), 1.0 / sqrt(abs(diagonal)), descent.widths(x))
+    scale[:] = where(descent.movable(), own, 0.0)
+    eigenvalue = softest(hessian, scale, axis)
+    axis[:] = scale * axis / sqrt(maximum(-eigenvalue, 1.0))
+    with f.when(eigenvalue < -1e-7), f.loop(0, 2):
+        work.reached[:] = where(row.free, clip(x + axis, settings.lower, settings.upper), x)
+        work.move[:], axis[:] = work.reached - x, -axis
+        gain = _fall(work, hessian, row.g)
+        with f.when(gain > where(row.saddle, row.gain, 10.0 * settings.tolerance)):
+            row.target[:], row.gain, row.plain, row.saddle = work.reached, gain, False, True

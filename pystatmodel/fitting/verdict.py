@@ -10,9 +10,9 @@ from . import matrices
 from .covariance import MOST_INFLATION, Spread, spread
 from .matrices import Mask
 from .minimum import Minimum
+from .newton import first_targets
 from .objective import Array, Smoothness
 from .problem import Minima, Problem, Stop
-from .step import newton_step
 
 if TYPE_CHECKING:
     from iminuit import Minuit
@@ -84,13 +84,10 @@ def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
         return found
     # Beside a curved valley with a level floor, the curvature along it is small but not zero.
     # Such an error changes with the last small step; a true one does not.
+    target, usable = first_targets(problem._replace(free=best.free & ~trace), best.points)
     closer = best.take([0])
-    values, closer.gradient[:], closer.hessian[:], usable = problem.derivatives(best.points)
-    if not usable[0]:
-        return found
-    moving = problem._replace(free=best.free & ~trace)
-    step = newton_step(moving, best.points, values, closer.gradient, closer.hessian)
-    _, _, closer.hessian[:], usable = problem.derivatives(step.target)
+    if usable[0]:
+        _, _, closer.hessian[:], usable = problem.derivatives(target)
     if not usable[0]:
         return found
     again = spread(closer, ignored | trace, most)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from . import matrices
+from .native import falling_axes
 from .newton import descend
 from .objective import SYSTEMATIC_GRID, Array, Indices
 from .problem import Minima, Problem
@@ -70,10 +71,11 @@ def _valleys(problem: Problem, minima: Minima, rows: Indices) -> tuple[Indices, 
     scale, shares = np.where(moving, curvatures**-0.5, 0.0), np.zeros(moving.shape[1])
     shares[list(problem.objective.systematics)] = _SOFT * problem.objective.precisions
     weakened = matrices.scaled(hessian, scale, 1 - shares * scale**2)
-    soft = ~matrices.are_definite(weakened)
+    steps = falling_axes(weakened) * scale
+    soft = steps.any(axis=1)
     if not soft.any():
         return rows[soft], minima.points[:0]
-    steps = matrices.softest(weakened[soft], len(shares))[1] * scale[soft]
+    steps = steps[soft]
     steps /= np.sqrt(abs(np.vecdot(steps, matrices.product(hessian[soft], steps))))[:, None]
     points = minima.points[rows[soft]]
     return np.tile(rows[soft], 2), np.concatenate([points + steps, points - steps])

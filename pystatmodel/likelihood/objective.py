@@ -17,7 +17,7 @@ from ..model.pdf import Resolved
 from ..model.variables import Parameter
 from .term import Job, Term
 
-_SPARSE_FROM = 100
+_SPARSE_FROM = 250
 
 
 @lru_cache(64)
