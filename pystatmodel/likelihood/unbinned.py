@@ -12,7 +12,6 @@ from ..expression import ONE, Expression, Symbol, lift, placeholder, row_sum, st
 from ..expression.operations import add_up, bend, join, log
 from ..fitting import Smoothness
 from ..model import PDF, positivity, quantiles, sampling
-from ..model.axes import weighted_points
 from ..model.columns import (
     Array,
     Columns,
@@ -22,6 +21,7 @@ from ..model.columns import (
     read_column,
     read_columns,
 )
+from ..model.cubature import weighted_points
 from ..model.frozen import memoised
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, contains

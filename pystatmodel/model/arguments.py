@@ -66,12 +66,16 @@ def coefficient(value: Any, what: str) -> Expression:
     return result
 
 
+def listed(argument: Any) -> tuple[Any, ...]:
+    """A list's items; anything else as a list of one."""
+    return tuple(argument) if isinstance(argument, list | tuple) else (argument,)
+
+
 def variables_of(first: Any, owner: str) -> tuple[Variable, ...]:
     """What a PDF is normalised over: its first argument, a list, or an expression's observable."""
-    items = first if isinstance(first, list | tuple) else [first]
     found: list[Any] = [
         next(iter(x.varying)) if isinstance(x, Expression) and len(x.varying) == 1 else x
-        for x in items
+        for x in listed(first)
     ]
     if not found or not all(isinstance(x, Variable) for x in found):
         raise TypeError(

@@ -1,4 +1,4 @@
-"""Panels along one variable that resolve a density: for sampling, moments and Asimov data."""
+"""Panels along one variable that resolve a density: for sampling, plots and Asimov data."""
 
 from __future__ import annotations
 
@@ -94,21 +94,10 @@ def resolving_axis(
         points = _integers(pdfs[0].marginal(variable), intervals, values, row)
         return Axis(points, points, discrete=True)
 
-    t, densities, marks, stepping, moving = pdfs[0].remember(
-        ("features", variable, *pdfs[1:]), lambda: _features(pdfs, variable)
-    )
-    known = {**values, **row}
-    centre, *others = np.ravel(compute(marks, known))
-    for crossing, lookups in stepping:
-        edges = np.concatenate([lookup.args[0].payload for lookup in lookups])
-        others += list(compute([crossing], {**known, EDGE: edges})[0])
-    found = np.array([mark for mark in others if np.isfinite(mark)])
-    coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
-    kinks, cells = np.ravel(compute(moving, known)), []
-    for interval in intervals:
-        low, high = coordinate.from_x(np.array(interval))
-        start = np.concatenate([np.linspace(low, high, 9), coordinate.from_x(found)])
-        start = np.unique(start[(start >= low) & (start <= high)])
+    t, densities, *_ = _features(pdfs, variable)
+    coordinate, starts, kinks = starting_edges(pdfs, variable, values, region, row, 8)
+    known, cells = {**values, **row}, []
+    for start in starts:
         edges = start
         for density in densities:
 
@@ -117,19 +106,42 @@ def resolving_axis(
                 return finite(at) * coordinate.slope(u)
 
             edges = np.union1d(edges, refine(in_coordinate, start)[0])
-        cells.append(_graded(edges, coordinate.from_x(kinks)))
+        cells.append(_graded(edges, kinks))
     left, right = (np.concatenate([e[part] for e in cells]) for part in (np.s_[:-1], np.s_[1:]))
     return Axis(left, right, coordinate)
 
 
+def starting_edges(
+    pdfs: Sequence[PDF], x: Variable, values: Resolved, region: Region, row: Columns, count: int
+) -> tuple[Coordinate, list[Array], Array]:
+    """A coordinate; for each interval, `count` cells cut at all landmarks; and the moving kinks."""
+    _, _, marks, stepping, moving = _features(pdfs, x)
+    known, intervals = {**values, **row}, intervals_of(region, x)
+    centre, *found = np.ravel(compute([*marks, *moving], known))
+    kinks = np.array(found[len(marks) - 1 :])
+    for crossing, lookups in stepping:
+        edges = np.concatenate([lookup.args[0].payload for lookup in lookups])
+        found.extend(compute([crossing], {**known, EDGE: edges})[0])
+    coordinate = Coordinate.around(intervals[0][0], intervals[-1][1], centre)
+    places, starts = coordinate.from_x(np.array(found)), []
+    for low, high in coordinate.from_x(np.array(intervals)):
+        inside = places[(places > low) & (places < high)]
+        starts.append(np.unique(np.concatenate([np.linspace(low, high, count + 1), inside])))
+    return coordinate, starts, coordinate.from_x(kinks)
+
+
 def _features(pdfs: Sequence[PDF], variable: Variable) -> tuple[Any, ...]:
     """A symbol, the densities in it, their centre and landmarks, steps and moving edges."""
-    t = Symbol("t", column=True)
-    densities = [substitute(_marginal_density(pdf, variable), {variable: t}) for pdf in pdfs]
-    marks = [m for density in densities for m in landmarks(density, t)]
-    stepping = [item for density in densities for item in steps(density, t).items()]
-    moving = [edge for density in densities for edge in moving_edges(density, t)]
-    return t, densities, [centre_among(marks), *marks], stepping, moving
+
+    def find() -> tuple[Any, ...]:
+        t = Symbol("t", column=True)
+        densities = [substitute(_marginal_density(pdf, variable), {variable: t}) for pdf in pdfs]
+        marks = [m for density in densities for m in landmarks(density, t)]
+        stepping = [item for density in densities for item in steps(density, t).items()]
+        moving = [edge for density in densities for edge in moving_edges(density, t)]
+        return t, densities, [centre_among(marks), *marks], stepping, moving
+
+    return pdfs[0].remember(("features", variable, *pdfs[1:]), find)
 
 
 def _graded(edges: Array, kinks: Array) -> Array:
@@ -159,38 +171,3 @@ def _integers(
         raise ValueError(f"{pdf!r} spreads over more than {_MOST_INTEGERS} whole numbers.")
     points = np.arange(np.ceil(first), np.floor(last) + 1)
     return points[np.any([(points >= a) & (points <= b) for a, b in intervals], axis=0)]
-
-
-def weighted_points(
-    pdf: PDF, values: Resolved, region: Region, row: Columns
-) -> tuple[Columns, Array]:
-    """Quadrature points in the region, and their probabilities, which sum to one.
-
-    They resolve each component too, even one of weight zero, so they also serve at other weights.
-    """
-    if (own := pdf.cubature(values, region, row)) is not None:
-        return _normalised(pdf, *own)
-    dimensions = sum(not (isinstance(v, Category) or v in pdf.integers) for v in pdf.variables)
-    rules = []
-    for v in pdf.variables:
-        parts = [
-            part
-            for part in pdf.walk()
-            if part is pdf
-            or (v in part.variables and all(o in row for o in part.conditionals) and dimensions < 3)
-        ]
-        axis = resolving_axis(parts, v, values, region, row)
-        x, dx = axis.quadrature(16 if dimensions < 2 else 10 if dimensions < 3 else 6)
-        rules.append((x, dx))
-    grids = np.meshgrid(*(x for x, _ in rules), indexing="ij")
-    columns = {v: grid.ravel() for v, grid in zip(pdf.variables, grids, strict=True)}
-    weights = math.prod(np.ix_(*(dx for _, dx in rules))).ravel()  # type: ignore[union-attr]
-    weights = weights * finite(pdf.evaluate(pdf.stable_density(), values, {**columns, **row}))
-    return _normalised(pdf, columns, weights)
-
-
-def _normalised(pdf: PDF, columns: Columns, weights: Array) -> tuple[Columns, Array]:
-    keep = weights > 1e-20 * weights.sum()
-    if not keep.any():
-        raise ValueError(f"{pdf!r} has no probability in this range at these values.")
-    return {v: c[keep] for v, c in columns.items()}, weights[keep] / weights[keep].sum()

@@ -17,10 +17,10 @@ Columns = dict[Any, Array]
 
 def column_names(data: Any) -> list[Any] | None:
     """The keys of anything indexed by column name; None for a plain array or number."""
-    if isinstance(data, Mapping):
-        return list(data.keys())  # uproot's trees iterate over their branches
     if isinstance(data, np.ndarray | np.void):
         return list(data.dtype.names) if data.dtype.names else None
+    if isinstance(data, Mapping):
+        return list(data.keys())  # uproot's trees iterate over their branches
     for attribute in ("column_names", "columns", "fields"):
         names = getattr(type(data), attribute, None) and getattr(data, attribute)
         if names is not None and len(names):
@@ -59,7 +59,7 @@ def read_column(values: Any, variable: Variable | str, *, finite: bool = True) -
         raise TypeError(f"Column '{name}' holds {kind}, not real numbers. Convert it first.")
     numbers = array.astype(np.float64, copy=False)
     bad = ~np.isfinite(numbers) if finite else np.isnan(numbers)
-    if bad.any():
+    if np.count_nonzero(bad):
         row = int(np.flatnonzero(bad)[0])
         cause = "NaN or missing" if np.isnan(numbers.flat[row]) else "infinite"
         raise ValueError(
@@ -70,6 +70,8 @@ def read_column(values: Any, variable: Variable | str, *, finite: bool = True) -
 
 
 def _as_array(values: Any, name: str) -> NDArray[Any]:
+    if type(values) is np.ndarray:
+        return values
     library = type(values).__module__.partition(".")[0]
     try:
         # NumPy's own conversion would drop awkward's mask of missing values.

@@ -14,6 +14,7 @@ from ..expression import (
     derivative,
     grid_sum,
     integrate,
+    is_infinite,
     lift,
     ordered,
     stable,
@@ -39,7 +40,7 @@ from .frozen import memoised
 from .mixture import labelled, shared_variables
 from .pdf import PDF
 from .pieces import Piece, larger, normalised_pieces, pieces, require_one_variable, smaller
-from .regions import Box, integrate_box, is_infinite
+from .regions import Box, integrate_box
 from .template import Template
 
 #: The integral runs over centre + width · sinh(v), for v up to this: 10¹⁰ widths.

@@ -11,8 +11,9 @@ import numpy as np
 from ..expression import Expression, lift
 from ..expression.graph import node
 from ..expression.operations import add_up, define, equal, where
+from .density import Requirement
 from .mixture import labelled, shared_variables
-from .pdf import PDF, Requirement
+from .pdf import PDF
 from .stand_in import StandIn
 from .template import Identity
 from .variables import number

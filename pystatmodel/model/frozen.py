@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
-from ..expression import Expression, Symbol, lift, substitute
-from .variables import Parameter, Values, find, given_values
+from ..expression import Expression, lift, substitute
+from .variables import Parameter, Values, find, given_values, is_fit
 
 Outcome = TypeVar("Outcome")
 _MEMOS_KEPT = 64
@@ -119,8 +119,8 @@ class Parametrised(Frozen):
 
     def fix(self, values: Values | Iterable[Parameter | str] | Parameter | str) -> Self:
         """A copy with these parameters fixed: at the given values, or else at their own."""
-        if isinstance(values, Mapping):
-            chosen = given_values(values, self.parameters)
+        if isinstance(values, Mapping) or is_fit(values):
+            chosen = given_values(values, self.parameters)  # type: ignore[arg-type]
         else:
             chosen = {p: p.value for p in self._listed(values)}
         return self.substituted({p: p.variant(value, True) for p, value in chosen.items()})
@@ -131,9 +131,12 @@ class Parametrised(Frozen):
 
     def replace(self, changes: Mapping[Any, Any]) -> Self:
         """A copy with each parameter replaced by an expression, a parameter or a number."""
+        if not isinstance(changes, Mapping):
+            raise TypeError(f"replace takes {{parameter: expression}}, not {changes!r}.")
         named = {p.name: p for p in self.parameters}
         return self.substituted({find(key, named): lift(new) for key, new in changes.items()})
 
     def _listed(self, keys: Any) -> list[Parameter]:
         named = {p.name: p for p in self.parameters}
-        return [find(key, named) for key in ([keys] if isinstance(keys, Symbol | str) else keys)]
+        many = isinstance(keys, Iterable) and not isinstance(keys, str)
+        return [find(key, named) for key in (keys if many else [keys])]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,9 +31,10 @@ class Histogram:
 
 
 def is_histogram(data: Any) -> bool:
-    """Whether it follows the UHI protocol, or is what a NumPy histogram function returns."""
+    """Whether it follows the UHI protocol, or is what NumPy's or Matplotlib's functions return."""
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return True
+    data = _without_artists(data)
     if not (isinstance(data, tuple) and 1 < len(data) < 9):
         return False
     return all(hasattr(part, "__len__") and len(part) for part in data) and (
@@ -40,14 +42,24 @@ def is_histogram(data: Any) -> bool:
     )
 
 
-def read_histogram(data: Any, variables: Sequence[Variable]) -> Histogram:
-    """Named axes are matched by name; unnamed ones go with the variables in order."""
+def _without_artists(data: Any) -> Any:
+    """Matplotlib's `hist` returns what it drew after the counts and the edges."""
+    last = data[-1] if isinstance(data, tuple) and len(data) > 2 else None
+    drawn = last[0] if isinstance(last, list) and last else last
+    return data[:-1] if type(drawn).__module__.startswith("matplotlib.") else data
+
+
+def read_histogram(data: Any, variables: Sequence[Variable], *, counted: bool = True) -> Histogram:
+    """Named axes are matched by name; unnamed ones go with the variables in order.
+
+    Unless the contents must have been `counted`, a density is taken too, as its bins' shares.
+    """
     if not is_histogram(data):
         raise TypeError(
             "Expected a histogram: one from hist, boost-histogram or uproot, or the pair "
             f"(counts, edges) that numpy.histogram returns; got {type(data).__name__}."
         )
-    if isinstance(data, tuple):
+    if isinstance(data := _without_artists(data), tuple):
         nested = len(data) == 2 and hasattr(data[1][0], "__len__")
         axes, counts, variances, outside = data[1] if nested else data[1:], data[0], None, 0.0
     else:
@@ -71,7 +83,17 @@ def read_histogram(data: Any, variables: Sequence[Variable]) -> Histogram:
         variances = read_column(variances, "bin variances")
         variances = None if np.array_equal(variances, counts) else variances.transpose(order).copy()
     lower, upper = zip(*bins, strict=True)
-    return Histogram(lower, upper, counts.transpose(order).copy(), variances, outside)
+    counts = counts.transpose(order).copy()
+    shares = counts * math.prod(np.ix_(*(high - low for low, high in bins)))
+    if isinstance(data, tuple) and abs(shares.sum() - 1) < 1e-9 and np.any(counts % 1):
+        if counted:
+            raise ValueError(
+                "This histogram is a density: its contents times its bin widths add up to 1, so "
+                "the number of events is lost. Make it without density=True. If these are counts "
+                "after all, put them in a `hist` histogram with Weight() storage."
+            )
+        counts = shares
+    return Histogram(lower, upper, counts, variances, outside)
 
 
 def _contents(histogram: Any) -> tuple[Any, Any, float]:

@@ -8,27 +8,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..expression import ONE, Expression, Symbol, grid_sum, lift, stable
+from ..expression import ONE, Expression, Symbol, grid_sum, is_infinite, lift, stable
 from ..expression.operations import exp, take, where
 from ..expression.special import normal_probability
+from .arguments import describe, listed, variables_of
 from .columns import Array, Columns, as_rows, column_names, read_column, read_columns
+from .cumulative_table import pick_by_weight
 from .frozen import memoised
 from .kernel_table import KernelTable
-from .pdf import PDF, Resolved, describe, variables_of
+from .pdf import PDF, Resolved
 from .pieces import Piece
-from .regions import Box, contains, integrate_box, is_infinite
+from .regions import Box, contains, integrate_box
 from .variables import Category, Observable, Variable
 
 #: Mirror images further than this many bandwidths from the range are left out.
 _MIRRORED = 9.0
 _MOST_MIRRORS = 50
+#: An adaptive kernel is at most this many times as wide as the bandwidth.
+_MOST_STRETCHED = 10.0
 
 
 class _Kernels(NamedTuple):
-    """Their centres, a row for each variable, and their weights."""
+    """Their centres, a row for each variable; their weights; their widths over the bandwidth."""
 
     centres: Array
     weights: Array
+    stretches: Array
 
 
 class KDE(PDF):
@@ -39,6 +44,9 @@ class KDE(PDF):
     standard deviation σ and its effective size n, as in `scipy.stats.gaussian_kde`:
     "silverman" is σ (n (d + 2) / 4)^(−1 / (d + 4)), and "scott" is σ n^(−1 / (d + 4)).
     Points outside the ranges are left out.
+
+    With `adaptive`, the kernel at x_i has the width h √(g / f(x_i)), at most 10 h, and keeps its
+    area. Here f is the estimate at fixed width, and g its geometric mean over the sample.
 
     >>> import pystatmodel as psm
     >>> round(KDE(psm.Observable("x", 0, 10), [0.0], bandwidth=1).pdf(0), 6)
@@ -54,32 +62,45 @@ class KDE(PDF):
         *,
         weights: Any = None,
         bandwidth: str | float | Sequence[float] = "silverman",
+        adaptive: bool = False,
     ) -> None:
         self.variables = variables_of(observables, "KDE")
         if any(isinstance(v, Category) for v in self.variables):
             raise TypeError("A KDE needs continuous variables. For a Category, use a Template.")
         #: What the kernels are read at: the variables, or expressions such as x − shift.
-        self.coordinates: tuple[Expression, ...] = (
-            tuple(observables) if isinstance(observables, list | tuple) else (observables,)  # type: ignore[assignment]
-        )
+        self.coordinates: tuple[Expression, ...] = listed(observables)
         #: The whole sample, a row for each variable, and its weights or None.
         self.points, self.weights = _read_sample(sample, weights, self.variables)
         inside = contains({}, dict(zip(self.variables, self.points, strict=True)))
         everything = np.ones(len(inside)) if self.weights is None else self.weights
-        kept = self._own = _Kernels(self.points[:, inside], everything[inside])
+        whole = _Kernels(self.points, everything, np.ones(len(inside)))
+        kept = self._own = _Kernels(*(column[..., inside] for column in whole))
+        self.bandwidth, self.adaptive, self._table = bandwidth, bool(adaptive), None
         if self._flat and not inside.any() and (self.points <= 0).any() and (self.points > 0).any():
             # A resolution lies around zero, wherever the range is, and is not normalised over it.
-            self.bandwidths = _bandwidths(bandwidth, _Kernels(self.points, everything))
-            self.bandwidth, self._table, self.shape = bandwidth, None, ONE
+            self.bandwidths, self.shape = _bandwidths(bandwidth, whole), ONE
             return
         self._require_points()
-        self.bandwidth, self.bandwidths = bandwidth, _bandwidths(bandwidth, kept)
+        self.bandwidths = _bandwidths(bandwidth, kept)
+        if adaptive:
+            kept = self._own = kept._replace(stretches=self._stretches())
         for axis, v in enumerate(self.variables):
             kept = _mirrored(kept, axis, v.lower, v.upper, self.bandwidths[axis])
-        self._kernels, self._table = kept, None
+        #: With their mirror images, and with their heights for weights.
+        self._kernels = kept = kept._replace(weights=kept.weights / kept.stretches ** len(kept[0]))
         if self._flat:
-            self._table = KernelTable(kept.centres[0], kept.weights, *self._span())
+            x, widths = self.variables[0], self.bandwidths[0] * kept.stretches
+            self._table = KernelTable(kept.centres[0], kept.weights, widths, x.lower, x.upper)
         self.shape = self._sum({})
+
+    def _stretches(self) -> Array:
+        """Abramson's square-root law."""
+        columns = dict(zip(self.variables, self._own.centres, strict=True))
+        sizes = abs(self._own.weights)
+        pilot = KDE(self.variables, columns, weights=sizes, bandwidth=self.bandwidths)
+        heights = np.log(np.maximum(pilot.pdf(columns), 1e-300))
+        stretches = np.exp((np.average(heights, weights=sizes) - heights) / 2)
+        return np.minimum(stretches, _MOST_STRETCHED)
 
     def _require_points(self) -> None:
         if not self._own.weights.sum() > 0:
@@ -97,9 +118,6 @@ class KDE(PDF):
         """Whether the kernels are read at the variables themselves."""
         return self.coordinates == self.variables
 
-    def _span(self) -> tuple[float, float, float]:
-        return self.bandwidths[0], self.variables[0].lower, self.variables[0].upper
-
     def _sum(self, box: Box) -> Expression:
         """Σ kernels, integrated over the variables in `box`."""
         inside = ONE
@@ -111,9 +129,10 @@ class KDE(PDF):
                 return self._table.area(*map(lift, box[self.variables[0]]))
             return where(inside, self._table.density(self.coordinates[0]), 0)
         k, term = Symbol("k", column=True), ONE
+        stretch = take(self._kernels.stretches, k) if self.adaptive else ONE
         axes = zip(self.variables, self.coordinates, self._kernels.centres, strict=True)
-        for (v, at, centres), width in zip(axes, self.bandwidths, strict=True):
-            centre = take(centres, k)
+        for (v, at, centres), bandwidth in zip(axes, self.bandwidths, strict=True):
+            centre, width = take(centres, k), bandwidth * stretch
             if v in box:
                 ends = (e if is_infinite(e) else (e - centre) / width for e in map(lift, box[v]))
                 term *= normal_probability(*ends) * (math.sqrt(2 * math.pi) * width)
@@ -141,7 +160,9 @@ class KDE(PDF):
         whole = self
         if (low, high) != (x.lower, x.upper):
             y = Observable(x.name, low, high)
-            whole = KDE(y, points, weights=self.weights, bandwidth=self.bandwidths)
+            whole = KDE(
+                y, points, weights=self.weights, bandwidth=self.bandwidths, adaptive=self.adaptive
+            )
         assert whole._table is not None
         if self.is_plain:
             exact = whole.copy_with(variables=(x,), coordinates=(x,))
@@ -149,6 +170,7 @@ class KDE(PDF):
         at = self.coordinates[0]
         return [Piece(x, where((at >= low) & (at <= high), whole._table.density(at), 0))]
 
+    @memoised
     def may_be_negative(self) -> Sequence[PDF]:
         return (self,) if (self._own.weights < 0).any() else ()
 
@@ -156,12 +178,15 @@ class KDE(PDF):
         self, size: int, values: Resolved, given: Columns, rng: np.random.Generator
     ) -> Columns:
         self._require_points()
-        centres, weights = self._own
+        centres, weights, stretches = self._own
         if not self.is_plain or weights.min() < 0:
             return super().generate(size, values, given, rng)
-        chosen = rng.choice(len(weights), size, p=weights / weights.sum())
+        chosen = pick_by_weight(weights, size, rng)
+        spread = stretches[chosen] if self.adaptive else 1
         return {
-            v: _folded(rng.normal(centre[chosen], width), v.lower, v.upper)
+            v: _folded(
+                centre[chosen] + width * spread * rng.standard_normal(size), v.lower, v.upper
+            )
             for v, centre, width in zip(self.variables, centres, self.bandwidths, strict=True)
         }
 
@@ -196,7 +221,7 @@ def _read_sample(
 
 
 def _bandwidths(bandwidth: Any, kernels: _Kernels) -> tuple[float, ...]:
-    centres, weights = kernels
+    centres, weights, _ = kernels
     d = len(centres)
     if not isinstance(bandwidth, str):
         widths = read_column(bandwidth, "bandwidth")
@@ -220,10 +245,10 @@ def _bandwidths(bandwidth: Any, kernels: _Kernels) -> tuple[float, ...]:
 
 def _mirrored(kernels: _Kernels, axis: int, low: float, high: float, width: float) -> _Kernels:
     """The kernels, with their images in the two edges, and the images of those."""
-    along, reach = kernels.centres[axis], _MIRRORED * width
+    along, reach = kernels.centres[axis], _MIRRORED * width * kernels.stretches
     images = [along, *(2 * edge - along for edge in (low, high) if math.isfinite(edge))]
     if math.isfinite(high - low):
-        count = math.ceil(reach / (2 * (high - low))) + 1
+        count = math.ceil(reach.max() / (2 * (high - low))) + 1
         if count > _MOST_MIRRORS:
             raise ValueError(
                 f"The bandwidth {width:g} is far wider than the range. Check its units."
@@ -231,15 +256,17 @@ def _mirrored(kernels: _Kernels, axis: int, low: float, high: float, width: floa
         shifts = 2 * (high - low) * np.arange(-count, count + 1)
         images = [image + shift for image in images[:2] for shift in shifts]
     rows = [np.flatnonzero((image >= low - reach) & (image <= high + reach)) for image in images]
-    centres = kernels.centres[:, np.concatenate(rows)]
-    centres[axis] = np.concatenate([image[r] for image, r in zip(images, rows, strict=True)])
-    return _Kernels(centres, kernels.weights[np.concatenate(rows)])
+    chosen = _Kernels(*(column[..., np.concatenate(rows)] for column in kernels))
+    chosen.centres[axis] = np.concatenate([image[r] for image, r in zip(images, rows, strict=True)])
+    return chosen
 
 
 def _folded(drawn: Array, low: float, high: float) -> Array:
     """Values reflected into a range."""
-    if math.isfinite(high - low):
-        return (high - abs((drawn - low) % (2 * (high - low)) - (high - low))).clip(low, high)
+    if math.isfinite(length := high - low):
+        rows = np.flatnonzero((drawn < low) | (drawn > high))
+        drawn[rows] = (high - abs((drawn[rows] - low) % (2 * length) - length)).clip(low, high)
+        return drawn
     if math.isfinite(low):
         return low + abs(drawn - low)
     return high - abs(drawn - high) if math.isfinite(high) else drawn

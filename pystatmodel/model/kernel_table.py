@@ -65,9 +65,9 @@ class _Cells(NamedTuple):
 class KernelTable:
     """Σ w exp(−(x − centre)² / (2 width²)) between `low` and `high`, to a relative 1e-9."""
 
-    def __init__(self, centres: Array, weights: Array, width: float, low: float, high: float):
+    def __init__(self, centres: Array, weights: Array, widths: Array, low: float, high: float):
         self.signed = [
-            (sign, _tabulate(centres[chosen], sign * weights[chosen], width, low, high))
+            (sign, _tabulate(centres[chosen], sign * weights[chosen], widths[chosen], low, high))
             for sign in (1, -1)
             if (chosen := sign * weights > 0).any()
         ]
@@ -79,22 +79,28 @@ class KernelTable:
         return add_up(sign * cells.area(lift(lower), lift(upper)) for sign, cells in self.signed)
 
 
-def _tabulate(centres: Array, weights: Array, width: float, low: float, high: float) -> _Cells:
-    order = np.argsort(centres)
-    centres, weights = centres[order], weights[order]
-    x, nearest, centre = (Symbol(name, column=True) for name in ("x", "nearest", "centre"))
-    # Relative to the nearest kernel, the sum cannot underflow.
-    total = grid_sum(exp(nearest - 0.5 * (x - centre) ** 2), centre, centres / width, weights)
+def _tabulate(centres: Array, weights: Array, widths: Array, low: float, high: float) -> _Cells:
+    order, width = np.argsort(centres), widths.max()
+    centres, weights, widths = centres[order], weights[order], widths[order]
+    x, nearest, k = (Symbol(name, column=True) for name in ("x", "nearest", "k"))
+    # Relative to a wide kernel at the nearest centre the sum cannot overflow, and if all are as
+    # wide it cannot underflow.
+    distance, points = x - k, centres / width
+    if widths.min() < width:
+        distance, points = (x - take(points, k)) * take(width / widths, k), np.arange(len(points))
+    total = grid_sum(exp(nearest - 0.5 * distance**2), k, points, weights) + 1e-290 * weights.max()
 
-    def exact(points: Array) -> Array:
-        k = np.searchsorted((centres[1:] + centres[:-1]) / 2, points)
-        shift = 0.5 * (points / width - centres[k] / width) ** 2
-        return np.log(compute_compiled([total], {x: points / width, nearest: shift})[0]) - shift
+    def exact(at: Array) -> Array:
+        closest = centres[np.searchsorted((centres[1:] + centres[:-1]) / 2, at)]
+        shift = 0.5 * (at / width - closest / width) ** 2
+        return np.log(compute_compiled([total], {x: at / width, nearest: shift})[0]) - shift
 
-    first, last = max(low, centres[0] - _TAIL * width), min(high, centres[-1] + _TAIL * width)
-    occupied = np.unique(np.floor((centres - first) / (2 * width)))
-    start = first + 2 * width * np.union1d(occupied, occupied + 1)
-    start = np.r_[first, start[(start > first + width / 2) & (start < last - width / 2)], last]
+    first = max(low, (centres - _TAIL * widths).min())
+    last = min(high, (centres + _TAIL * widths).max())
+    step = 2 * widths.min()
+    occupied = np.unique(np.floor((centres - first) / step))
+    start = first + step * np.union1d(occupied, occupied + 1)
+    start = np.r_[first, start[(start > first + step / 4) & (start < last - step / 4)], last]
     left, right, peak, top = start[:-1], start[1:], 0.0, -np.inf
     to_series, done = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1)), []
     for halvings in range(_MOST_HALVINGS, -1, -1):

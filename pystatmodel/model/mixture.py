@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..expression import ONE, Expression, Operand, lift, stable_log
 from ..expression.operations import add_up
 from . import positivity
-from .axes import weighted_points
+from .arguments import coefficient, describe
 from .columns import Columns
+from .cubature import weighted_points
 from .frozen import memoised
-from .pdf import PDF, Resolved, coefficient, describe
+from .pdf import PDF, Resolved
 from .regions import Box, Region
 from .variables import Category, Variable
 
@@ -67,10 +68,15 @@ class Mixture(PDF):
     def __init__(
         self,
         pdfs: Sequence[PDF] | Mapping[Any, PDF],
-        *,
+        *misplaced: NoReturn,
         yields: Sequence[Operand] | Mapping[Any, Operand] | None = None,
         fractions: Sequence[Operand] | Operand | None = None,
     ) -> None:
+        if misplaced:
+            raise TypeError(
+                "A Mixture takes one list of PDFs, and its coefficients by keyword: "
+                "Mixture([f, g], yields=[m, n]), or Mixture([f, g], fractions=[share_of_f])."
+            )
         #: The parts, by label or by position.
         self.components = labelled(pdfs, "a Mixture")
         self.variables = shared_variables(self.components, "a Mixture")

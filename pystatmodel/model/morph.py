@@ -5,18 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from ..expression import ONE, Expression, Operand, integrate, lift, stable, substitute
-from ..expression.features import enclosure
+from ..expression import ONE, Expression, Operand, integrate, is_infinite, lift, stable, substitute
 from ..expression.operations import add_up, all_of, sqrt, where
+from .arguments import describe
+from .density import Requirement
 from .frozen import memoised
 from .mixture import Mixture, labelled, shared_variables
-from .pdf import PDF, Requirement, describe
+from .pdf import PDF
 from .pieces import Piece, normalised_pieces, require_one_variable, total_area, total_density
-from .regions import Box, is_infinite
+from .regions import Box
 from .stand_in import StandIn
-from .variables import number
+from .variables import number, span
 
 
 class Morph(StandIn):
@@ -93,14 +94,12 @@ class Morph(StandIn):
         # The last weight too, since one minus the others is not exactly zero where it should be.
         return Mixture(self.pdfs, fractions=weights[:-1]).copy_with(coefficients=weights)
 
+    @memoised
     def may_be_negative(self) -> Sequence[PDF]:
-        def span(symbol: Any) -> tuple[float, float]:
-            return symbol.lower, symbol.upper
-
-        low, high = enclosure(self.parameter, span)
+        low, high = span(self.parameter)
         yields = [pdf.yield_ for pdf in self.parts() if pdf.yield_ is not None]
         safe = min(self.pdfs) <= low and high <= max(self.pdfs)
-        safe = safe and all(enclosure(y, span)[0] >= 0 for y in yields)
+        safe = safe and all(span(y)[0] >= 0 for y in yields)
         return () if safe and not any(p.may_be_negative() for p in self.parts()) else (self,)
 
     def __repr__(self) -> str:
@@ -161,7 +160,7 @@ class _Moved(PDF):
 def _moments(pdf: PDF) -> tuple[Expression, Expression]:
     """The mean and the standard deviation over the range: numbers, if they cannot change."""
     x = pdf.variables[0]
-    if not any(True for _ in (*pdf.parameters, *pdf.conditionals)):
+    if not (pdf.parameters or pdf.conditionals):
         return lift(pdf.mean()), lift(math.sqrt(pdf.var()))
     mean = stable(integrate(x * pdf.density(), x, x.lower, x.upper))
     variance = stable(integrate((x - mean) ** 2 * pdf.density(), x, x.lower, x.upper))

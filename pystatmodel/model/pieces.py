@@ -6,13 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..expression import ONE, Expression, Operand, integrate, lift, substitute
+from ..expression import ONE, Expression, Operand, integrate, is_infinite, lift, substitute
 from ..expression.features import landmarks
 from ..expression.operations import add_up, all_of, equal, join
 from .mixture import Mixture
 from .pdf import PDF
 from .product import Product
-from .regions import is_infinite
 from .stand_in import StandIn
 from .template import Template
 from .variables import Variable
@@ -62,7 +61,7 @@ def smaller(a: Expression, b: Expression) -> Expression:
 
 def require_one_variable(pdf: PDF, owner: str) -> Variable:
     x = pdf.only_variable(owner)
-    if x in pdf.integers or hasattr(x, "states"):
+    if pdf.is_discrete(x):
         raise ValueError(f"{owner} needs a continuous variable, but {pdf!r} is discrete.")
     return x
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..expression import ZERO, Expression, Symbol, derivative, grid_sum, lift, substitute, symbols
-from ..expression.features import EDGE, enclosure, landmarks, steps
+from ..expression.features import EDGE, landmarks, steps
 from ..expression.operations import add_up, join, take
 from .columns import Columns
-from .variables import Category, Parameter, Variable
+from .variables import Category, Variable, span
 
 if TYPE_CHECKING:
     from .pdf import PDF, Resolved
@@ -24,11 +24,7 @@ _ROUNDING = 1e-12
 
 def is_non_negative(expression: Expression) -> bool:
     """Whether the ranges and bounds alone show that it is never negative."""
-
-    def span(symbol: Any) -> tuple[float, float]:
-        return symbol.lower, symbol.upper
-
-    return enclosure(expression, span)[0] >= 0
+    return span(expression)[0] >= 0
 
 
 def negativity(pdf: PDF, given: Columns) -> Expression:
@@ -38,7 +34,7 @@ def negativity(pdf: PDF, given: Columns) -> Expression:
     Newton's method finds from each grid point. Conditional observables take their values from some
     rows of `given`, the extreme ones among them.
     """
-    continuous = [v for v in pdf.variables if not isinstance(v, Category) and v not in pdf.integers]
+    continuous = [v for v in pdf.variables if not pdf.is_discrete(v)]
     # A density that only touches zero may round to just below it.
     volume = math.prod(v.upper - v.lower for v in continuous)
     body = pdf.stable_density() + _ROUNDING / volume
@@ -119,7 +115,7 @@ def negative_part(pdf: PDF, values: Resolved, given: Columns) -> PDF | None:
 
 
 def _describe_values(pdf: PDF, values: Resolved) -> str:
-    listed = [f"{p.name} = {values[p]:g}" for p in pdf.parameters[:12] if isinstance(p, Parameter)]
+    listed = [f"{p.name} = {values[p]:g}" for p in pdf.parameters[:12]]
     return f" at {', '.join(listed)}" if listed else ""
 
 

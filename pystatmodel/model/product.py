@@ -11,8 +11,8 @@ import numpy as np
 
 from ..expression import ONE, Expression, symbols
 from ..expression.operations import add_up, log
-from .axes import weighted_points
 from .columns import Columns
+from .cubature import weighted_points
 from .frozen import memoised
 from .mixture import labelled
 from .pdf import PDF, Resolved
@@ -101,6 +101,7 @@ class Product(PDF):
                 factors.append(link.probability(own))
         return math.prod(factors, start=ONE)
 
+    @memoised
     def may_be_negative(self) -> Sequence[PDF]:
         return [suspect for pdf in self.factors for suspect in pdf.may_be_negative()]
 
@@ -120,7 +121,7 @@ class Product(PDF):
     ) -> Columns:
         known = dict(given)
         for link in self.chain():
-            used = set(symbols(*link.ingredients()))
+            used = link.symbols()
             known |= link.generate(size, values, {v: c for v, c in known.items() if v in used}, rng)
         return {v: known[v] for v in self.variables}
 

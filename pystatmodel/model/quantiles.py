@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..expression import Expression, Symbol, integrate, lift, stable, substitute
+from ..expression.evaluation import plan
 from ..expression.features import landmarks
 from ..expression.loops import centre_among
 from ..expression.operations import join
-from .axes import Coordinate, weighted_points
+from .axes import Coordinate
 from .columns import Array, Columns
+from .cubature import weighted_points
+from .cumulative_table import CumulativeTable, table_of
 from .regions import integrate_box
 from .variables import Category
 
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 _END = Symbol("end", column=True)
 _LARGEST_INTEGER = 2.0**52
+#: Up to this many integrals take less time than a table.
+_FEW = 50
 
 
 def _tail(pdf: PDF, upper: bool, at: Array, values: Resolved, given: Columns) -> Array:
@@ -51,33 +56,68 @@ def _centre(pdf: PDF, values: Resolved, given: Columns) -> Array:
     return pdf.evaluate(pdf.remember("centre", make), values, given)
 
 
+def _is_costly(pdf: PDF) -> bool:
+    """Whether each value of the distribution function takes an integral of its own."""
+    x = pdf.variables[0]
+    return pdf.remember("costly", lambda: plan((pdf.probability({x: (x.lower, _END)}),)).has_loops)
+
+
+def _table(pdf: PDF, values: Resolved, given: Columns) -> CumulativeTable | None:
+    x = pdf.variables[0]
+    return None if given or pdf.is_discrete(x) else table_of(pdf, values, {}, {})
+
+
 def cumulative(pdf: PDF, values: Resolved, columns: Columns) -> Array:
     x = pdf.variables[0]
-    at = columns[x]
-    inside = (at >= x.lower) & (at < x.upper) & np.isfinite(at)
-    given = {o: columns[o] for o in pdf.conditionals}
-    safe = np.where(inside, at, np.clip(0.0, x.lower, x.upper))
-    result = _tail(pdf, False, safe, values, given)
-    return np.where(inside, np.clip(result, 0, 1), at >= x.upper)
+    at, given = columns[x], {o: columns[o] for o in pdf.conditionals}
+    lower_counts = pdf.is_discrete(x) and x.lower > -math.inf
+    inside = (at >= x.lower if lower_counts else at > x.lower) & (at < x.upper)
+    safe = np.where(inside, at, min(max(0.0, x.lower), x.upper))
+    if at.size > _FEW and _is_costly(pdf) and (table := _table(pdf, values, given)):
+        result = table.cdf(safe)
+        if (left := np.isnan(result) & inside).any():
+            result[left] = _tail(pdf, False, safe[left], values, given)
+    else:
+        result = _tail(pdf, False, safe, values, given)
+    return np.where(inside, result.clip(0, 1), at >= x.upper)
 
 
 def invert(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
     """The least x whose cumulative probability reaches each level."""
-    shape = np.broadcast_shapes(levels.shape, *(c.shape for c in given.values()))
-    flat = np.broadcast_to(levels, shape).ravel()
-    given = {o: np.broadcast_to(c, shape).ravel() for o, c in given.items()}
     x = pdf.variables[0]
-    if isinstance(x, Category) or x in pdf.integers:
-        return _invert_discrete(pdf, flat, values, given).reshape(shape)
-    result = np.where(flat == 0, x.lower, x.upper)
-    # Above the median the upper tail is solved for, as 1 − cdf has lost its digits.
-    for upper, rows in ((False, (flat > 0) & (flat <= 0.9)), (True, (flat > 0.9) & (flat < 1))):
-        if rows.any():
+    if given:
+        levels, *columns = np.broadcast_arrays(levels, *given.values())
+        given = {o: column.ravel() for o, column in zip(given, columns, strict=True)}
+    flat = levels.ravel()
+    if pdf.is_discrete(x):
+        return _invert_discrete(pdf, flat, values, given).reshape(levels.shape)
+    result = _directly(pdf, flat, values, given)
+    if not np.isnan(result).any():
+        return result.reshape(levels.shape)
+    result = np.where(flat == 0, x.lower, np.where(flat == 1, x.upper, result))
+    # Near the top the upper tail is solved for, as 1 − cdf has lost its digits.
+    for upper, rows in ((False, flat <= 0.9), (True, flat > 0.9)):
+        if (rows := rows & np.isnan(result)).any():
             targets = 1 - flat[rows] if upper else flat[rows]
-            result[rows] = _solve(
-                pdf, upper, targets, values, {o: c[rows] for o, c in given.items()}
-            )
-    return result.reshape(shape)
+            own = {o: c[rows] for o, c in given.items()}
+            result[rows] = _solve(pdf, upper, targets, values, own)
+    return result.reshape(levels.shape)
+
+
+def _directly(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
+    """Quantiles from a closed form or a table; NaN where those do not serve."""
+    x, inside = pdf.variables[0], (levels > 0) & (levels < 1)
+    levels, result = np.where(inside, levels, 0.5), np.array(np.nan)
+    closed = pdf.quantile if pdf.has_shortcuts() else None
+    # The inverse of a special function is slower than a table, once that is made.
+    prefers_table = not closed or (len(levels) > 10 * _FEW and _is_costly(pdf))
+    if prefers_table and (table := _table(pdf, values, given)):
+        result = table.ppf(levels).clip(x.lower, x.upper)
+    elif closed:
+        with np.errstate(all="ignore"):
+            result = closed(levels, x.lower, x.upper, **pdf.numeric_arguments(values, given))
+        result = result.clip(x.lower, x.upper)
+    return np.where(inside, result, np.nan)
 
 
 def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Columns) -> Array:
@@ -91,12 +131,8 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
 
     low, high = (np.full(len(targets), coordinate(0).from_x(end)) for end in (x.lower, x.upper))
     result, previous = coordinate(np.s_[:]).to_x((low + high) / 2), np.full(len(targets), np.inf)
-    if not given and len(targets) > 50:
-        columns, weights = weighted_points(pdf, values, {}, {})
-        levels = 1 - targets if upper else targets
-        result = np.interp(levels, np.cumsum(weights) - weights / 2, columns[x])
     rows = np.arange(len(targets))
-    for _ in range(200):
+    for attempt in range(200):
         at, space = result[rows], coordinate(rows)
         columns = {o: c[rows] for o, c in given.items()}
         miss = (_tail(pdf, upper, at, values, columns) - targets[rows]) * (-1 if upper else 1)
@@ -107,7 +143,10 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
             landing = space.from_x(at - step)
         useful = (landing >= low[rows]) & (landing <= high[rows]) & (abs(step) < previous[rows] / 2)
         useful &= step != 0  # at a pole
-        following = np.where(useful, at - step, space.to_x((low[rows] + high[rows]) / 2))
+        middle = (low[rows] + high[rows]) / 2
+        if attempt > 40:  # next to a pole at zero, a quantile can have any magnitude
+            middle = _between(low[rows], high[rows], 0.5, 1e-200)
+        following = np.where(useful, at - step, space.to_x(middle))
         collapsed = high[rows] - low[rows] <= 4e-16 * np.maximum(abs(low[rows]), abs(high[rows]))
         close = abs(miss) <= 1e-9 * targets[rows]
         result[rows] = np.where(np.isnan(miss), np.nan, np.where(close & ~useful, at, following))
@@ -116,6 +155,13 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
         if not len(rows):
             break
     return result
+
+
+def _between(low: Array, high: Array, shares: Any, unit: float) -> Array:
+    """Points in a bracket; spaced by orders of magnitude above `unit`, if it spans several."""
+    wide = high - low > 4 * (unit + np.maximum(low, -high).clip(0))
+    orders = np.arcsinh(low / unit) * (1 - shares) + np.arcsinh(high / unit) * shares
+    return np.where(wide, unit * np.sinh(orders), low + (high - low) * shares)
 
 
 def _invert_discrete(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
@@ -128,15 +174,24 @@ def _invert_discrete(pdf: PDF, levels: Array, values: Resolved, given: Columns) 
     if isinstance(x, Category):
         codes = np.sort(x.codes)
         return codes[sum((~reached(np.full(len(levels), c)) for c in codes[:-1]), 0 * (levels < 0))]
+    if not given and len(levels) > 2:
+        # All the outcomes between the extreme ones are cheaper than a search for each.
+        inner = levels[levels < 1]
+        extremes = np.array([inner.min(initial=0.5), inner.max(initial=0.5)])
+        first, last = _invert_discrete(pdf, extremes, values, {})
+        if last - first < 20 * len(levels):
+            below = cumulative(pdf, values, {x: np.arange(first, last)})
+            return np.where(levels == 1, np.floor(x.upper), first + np.searchsorted(below, targets))
     low = np.full(len(levels), np.ceil(max(x.lower, -_LARGEST_INTEGER)) - 1)
     high = np.full(len(levels), np.floor(min(x.upper, _LARGEST_INTEGER)))
+    # A few brackets are each cut in many places, which costs no more than one.
+    count, rows = 1 + 128 // (1 + len(levels)), np.arange(len(levels))
+    shares = np.arange(1, count + 1)[:, None] / (count + 1)
     while (high - low > 1).any():
-        # A wide bracket is halved in orders of magnitude, as most counts are small.
-        wide = high - low > 16 + 4 * np.minimum(abs(low), abs(high))
-        magnitude = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)
-        middle = np.floor(np.where(wide, magnitude, (low + high) / 2))
-        above = reached(middle)
-        low, high = np.where(above, low, middle), np.where(above, middle, high)
+        cuts = np.floor(_between(low, high, shares, 4 * count))
+        cuts = cuts.clip(np.minimum(low + 1, high), np.maximum(high - 1, low + 1))
+        passed, edges = (~reached(cuts)).sum(axis=0), np.vstack([low, cuts, high])
+        low, high = edges[passed, rows], edges[passed + 1, rows]
     return np.where(levels == 1, np.floor(x.upper), high)
 
 
@@ -145,15 +200,29 @@ def moment(pdf: PDF, values: Resolved, given: Columns, *, central: bool) -> Arra
     x = pdf.variables[0]
     if pdf.moments and pdf.is_uncut():
         return pdf.evaluate(lift(pdf.moments(**pdf.arguments)[central]), values, given)
-    if x in pdf.integers:
-        shape = np.broadcast_shapes(*(c.shape for c in given.values()))
-        result = np.empty(shape)
-        for index in np.ndindex(shape):
-            row = {o: np.broadcast_to(c, shape)[index] for o, c in given.items()}
-            columns, weights = weighted_points(pdf, values, {}, row)
-            mean = weights @ columns[x]
-            result[index] = weights @ (columns[x] - mean) ** 2 if central else mean
-        return result
+    shape = np.broadcast_shapes(*(c.shape for c in given.values()))
+
+    def of_row(index: tuple[int, ...]) -> Any:
+        row = {o: np.broadcast_to(c, shape)[index] for o, c in given.items()}
+        if not pdf.is_discrete(x):
+            table = table_of(pdf, values, {}, row)
+            return table.moment(central) if table else math.nan
+        columns, weights = weighted_points(pdf, values, {}, row)
+        mean = weights @ columns[x]
+        return weights @ (columns[x] - mean) ** 2 if central else mean
+
+    # Integrals take all rows at once. A table costs more for each, but resolves poles.
+    by_integrals = x not in pdf.integers and bool(given)
+    result = _integrated(pdf, values, given, central) if by_integrals else np.full(shape, np.nan)
+    for index in map(tuple, np.argwhere(np.isnan(result))):
+        result[index] = of_row(index)
+        if np.isnan(result[index]):
+            return result if by_integrals else _integrated(pdf, values, given, central)
+    return result
+
+
+def _integrated(pdf: PDF, values: Resolved, given: Columns, central: bool) -> Array:
+    x = pdf.variables[0]
     # Moments about a point inside the distribution lose no digits.
     origin, whole = Symbol("origin", column=True), {x: (x.lower, x.upper)}
     at = invert(pdf, np.array(0.5), values, given)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..expression import Expression, Operand, grid_sum, integrate, lift, substitute
+from ..expression import Expression, Operand, grid_sum, integrate, lift, placeholder, substitute
 from ..expression.operations import add_up, join
 from .variables import Category, Variable, find, number
 
@@ -77,24 +79,36 @@ def boxes(region: Region, variables: Sequence[Variable]) -> list[Box]:
     return [dict(zip(variables, choice, strict=True)) for choice in choices]
 
 
+def with_symbolic_ends(region: Region, integers: frozenset[Variable]) -> tuple[Any, Any]:
+    """The region with columns for those of its ends that may be, and the columns' values."""
+    numbers: dict[Expression, float] = {}
+
+    def symbolic(v: Variable, end: float) -> Operand:
+        # A sum needs to know its terms, and a box in many variables its ends.
+        is_summed = isinstance(v, Category) or v in integers
+        if is_summed or end in (v.lower, v.upper) or len(region) > 3:
+            return end
+        numbers[symbol := placeholder(f"end {len(numbers)}")] = end
+        return symbol
+
+    ends = {v: tuple((symbolic(v, a), symbolic(v, b)) for a, b in region[v]) for v in region}
+    return ends, numbers
+
+
 def contains(region: Region, columns: Mapping[Any, Any]) -> NDArray[np.bool_]:
     """Which rows lie in the region, and in the ranges of the variables that it leaves out."""
-    inside = np.ones(np.broadcast_shapes(*map(np.shape, columns.values())), dtype=bool)
-    for variable, column in columns.items():
-        in_any = np.zeros(np.shape(column), dtype=bool)
-        for low, high in intervals_of(region, variable):
-            in_any |= (column >= low) & (column <= high)
-        inside &= in_any
-    return inside
+
+    def inside(variable: Variable, column: Any) -> Any:
+        parts = [(column >= a) & (column <= b) for a, b in intervals_of(region, variable)]
+        return functools.reduce(operator.or_, parts) if parts else np.zeros(np.shape(column), bool)
+
+    tests = [inside(variable, column) for variable, column in columns.items()]
+    return np.asarray(functools.reduce(operator.and_, tests) if tests else True)
 
 
 def is_whole(variable: Variable, limits: tuple[Operand, Operand]) -> bool:
     low, high = map(lift, limits)
     return low is lift(variable.lower) and high is lift(variable.upper)
-
-
-def is_infinite(end: Expression) -> bool:
-    return end.op == "constant" and math.isinf(end.payload)
 
 
 def integrate_box(body: Expression, box: Box, integers: frozenset[Variable]) -> Expression:

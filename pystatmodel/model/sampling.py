@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..expression import Expression, stable
 from .axes import Axis, finite, resolving_axis
 from .columns import Array, Columns, as_rows
+from .cumulative_table import pick_by_weight, table_of
 from .quantiles import invert
 from .regions import Region, boxes, contains
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 MAX_EVENTS = 2_000_000_000
 #: Below this share of accepted draws, redrawing is given up for a direct method.
 _LEAST_ACCEPTANCE = 0.05
-_CELLS = 4096
 _ENVELOPE_CELLS = 200_000
 
 
@@ -62,17 +61,8 @@ def generate(
     if pdf.draw is None or not pdf.has_shortcuts():
         return _generic(pdf, size, values, given, rng, {})
 
-    def numeric(argument: Any, columns: Columns) -> Any:
-        if isinstance(argument, tuple):
-            return [numeric(a, columns) for a in argument]
-        if not isinstance(argument, Expression):
-            return argument
-        varies = argument.varying or any(not v.varying for v in columns)
-        return pdf.evaluate(argument, values, columns if varies else {})[()]
-
     def draw(count: int, columns: Columns) -> Columns:
-        arguments = {key: numeric(a, columns) for key, a in pdf.arguments.items()}
-        drawn = pdf.draw(rng, count, **arguments)  # type: ignore[misc]
+        drawn = pdf.draw(rng, count, **pdf.numeric_arguments(values, columns))  # type: ignore[misc]
         return {pdf.variables[0]: np.asarray(drawn, dtype=np.float64)}
 
     return _keep_inside(draw, pdf, size, values, given, rng, {})
@@ -102,7 +92,7 @@ def _keep_inside(
 ) -> Columns:
     """Redraw the rows that fall outside, for as long as that makes headway."""
     columns = draw(size, given)
-    rows, tried, slow_rounds = np.flatnonzero(~contains(region, columns)), size, 0
+    rows, tried, slow_rounds = (~contains(region, columns)).nonzero()[0], size, 0
     while len(rows):
         slow_rounds += len(rows) > (1 - _LEAST_ACCEPTANCE) * tried
         part, tried = {o: c[rows] for o, c in given.items()}, len(rows)
@@ -121,45 +111,35 @@ def _keep_inside(
 def _generic(
     pdf: PDF, size: int, values: Resolved, given: Columns, rng: np.random.Generator, region: Region
 ) -> Columns:
-    used = set(pdf._symbols())
+    used = pdf.symbols()
     given = {o: c for o, c in given.items() if o in used}
     if size == 0:
         return {v: np.zeros(0) for v in pdf.variables}
+    x = pdf.variables[0]
     if given:
         return _by_inversion(pdf, size, values, given, rng, region)
+    if len(pdf.variables) == 1 and not pdf.is_discrete(x):
+        table = table_of(pdf, values, region, {})
+        if table is None or table.masses[table.poles].sum() > 1e-7:
+            return _by_inversion(pdf, size, values, given, rng, region)
+        return {x: table.draw(size, rng).clip(x.lower, x.upper)}
     axes = [resolving_axis([pdf], v, values, region, {}) for v in pdf.variables]
-    if len(axes) == 1:
-        return {pdf.variables[0]: _from_table(pdf, axes[0], size, values, rng)}
-    return _under_envelope(pdf, axes, size, values, rng)
+    if len(axes) > 1:
+        return _under_envelope(pdf, axes, size, values, rng)
+    masses = finite(pdf.evaluate(pdf.stable_density(), values, {x: axes[0].left}))
+    return {x: axes[0].left[_pick(masses, size, rng, pdf)]}
 
 
 def _pick(masses: Array, size: int, rng: np.random.Generator, pdf: PDF) -> Any:
-    """Cells, in random order, each as often as its mass says."""
     masses = np.maximum(masses, 0)
     if not 0 < masses.sum() < math.inf:
-        raise ValueError(f"{pdf!r} cannot be sampled: it is zero or undefined over this range.")
-    cells = np.repeat(np.arange(len(masses)), rng.multinomial(size, masses / masses.sum()))
-    rng.shuffle(cells)
-    return cells
+        raise _impossible(pdf, {})
+    return pick_by_weight(masses, size, rng)
 
 
-def _from_table(
-    pdf: PDF, axis: Axis, size: int, values: Resolved, rng: np.random.Generator
-) -> Array:
-    """A fine cell is picked with its exact probability; within it the density is linear."""
-    x, axis = pdf.variables[0], axis.split(max(8, _CELLS // len(axis.left)))
-    points, weights = axis.quadrature(3)
-    masses = weights * finite(pdf.evaluate(pdf.stable_density(), values, {x: points}))
-    if axis.discrete:
-        return points[_pick(masses, size, rng, pdf)]
-    masses = masses.reshape(-1, 3)
-    total = masses.sum(axis=1)
-    tilt = 3 * math.sqrt(0.6) * (masses[:, 2] - masses[:, 0]) / np.where(total > 0, total, 1)
-    cells, uniform = _pick(total, size, rng, pdf), 1 - rng.random(size)
-    tilt = np.clip(tilt, -1, 1)[cells]
-    within = 2 * uniform / (1 - tilt + np.sqrt((1 - tilt) ** 2 + 4 * tilt * uniform))
-    drawn = axis.coordinate.to_x(axis.left[cells] + (axis.right - axis.left)[cells] * within)
-    return np.clip(drawn, x.lower, x.upper)
+def _impossible(pdf: PDF, given: Columns) -> ValueError:
+    where = "for some rows of `given`" if given else "over this range"
+    return ValueError(f"{pdf!r} cannot be sampled: it is zero or undefined {where}.")
 
 
 def _under_envelope(
@@ -222,9 +202,7 @@ def _by_inversion(
             levels = _levels_inside(part, levels, values, known, region[x])
         known[x] = invert(part, np.minimum(levels, 1 - 1e-16), values, known)
         if np.isnan(known[x]).any():
-            raise ValueError(
-                f"{pdf!r} cannot be sampled: it is undefined for some rows of `given`."
-            )
+            raise _impossible(pdf, given)
     return {v: known[v] for v in pdf.variables}
 
 
@@ -235,10 +213,12 @@ def _levels_inside(
     x = pdf.variables[0]
 
     def probability(low: float, high: float) -> Array:
-        return pdf.evaluate(stable(pdf.probability({x: (low, high)})), values, given)
+        return np.broadcast_to(pdf.probability_of({x: ((low, high),)}, values, given), len(uniform))
 
     masses = np.array([probability(low, high) for low, high in intervals])
     ends = np.array([probability(x.lower, high) for _, high in intervals])
+    if not (masses.sum(axis=0) > 0).all():
+        raise _impossible(pdf, given)
     totals, rows = np.cumsum(masses, axis=0), np.arange(len(uniform))
     position = uniform * totals[-1]
     chosen = (position > totals).sum(axis=0)

@@ -11,10 +11,12 @@ import numpy as np
 
 from ..expression import ONE, ZERO, Expression, lift
 from ..expression.operations import add_up, equal, join, locate, take, where
+from .arguments import describe, listed, variables_of
 from .columns import Array, Columns
+from .cumulative_table import pick_by_weight
 from .frozen import memoised
 from .histograms import Histogram, read_histogram
-from .pdf import PDF, Resolved, describe, variables_of
+from .pdf import PDF, Resolved
 from .regions import Box, integrate_box, is_whole
 from .variables import Category, Variable
 
@@ -60,10 +62,10 @@ class Template(PDF):
             )
         self.variables = variables_of(observables, "Template")
         #: What each axis is read at: its variable, or an expression such as x − shift.
-        self.coordinates: tuple[Expression, ...] = (
-            tuple(observables) if isinstance(observables, list | tuple) else (observables,)  # type: ignore[assignment]
+        self.coordinates: tuple[Expression, ...] = listed(observables)
+        self.histogram: Histogram = read_histogram(
+            histogram, self.variables, counted=bool(uncertainty)
         )
-        self.histogram: Histogram = read_histogram(histogram, self.variables)
         self.uncertainty, self.label, self.identity = uncertainty, name, Identity()
         #: The bins that reach into the ranges, as a slice of each axis.
         self.in_range = tuple(map(self._bins_in_range, range(len(self.variables))))
@@ -189,11 +191,11 @@ class Template(PDF):
         self._require_content()
         shares = np.ix_(*map(self._shares, range(len(self.variables))))
         masses = self.histogram.counts[self.in_range] * math.prod(shares)
-        drawn = rng.choice(masses.size, size, p=masses.ravel() / masses.sum())
+        drawn = pick_by_weight(masses.ravel(), size, rng)
         columns = {}
         for axis, bins in enumerate(np.unravel_index(drawn, masses.shape)):
             low, high = self._cropped(axis)
-            columns[self.variables[axis]] = rng.uniform(low[bins], high[bins])
+            columns[self.variables[axis]] = low[bins] + (high - low)[bins] * rng.random(size)
         return columns
 
     def __repr__(self) -> str:

@@ -8,16 +8,19 @@ import math
 import numbers
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 import scipy
 
 from ..expression import Expression, Operand, Symbol, lift, symbols
+from ..expression.features import enclosure
 from ..expression.operations import equal, hidden, where
 
 #: Numbers for parameters, by parameter or by name. A missing one takes its own value.
 Values: TypeAlias = "Mapping[Any, float] | None"
+#: A number for every parameter, as `resolve` gives.
+Resolved: TypeAlias = Mapping[Any, float]
 Named = TypeVar("Named", bound=Symbol)
 
 
@@ -152,12 +155,17 @@ class Parameter(Variable):
         self,
         name: str,
         value: float,
-        *,
+        *misplaced: NoReturn,
         bounds: tuple[float | None, float | None] | None = (None, None),
         fixed: bool = False,
         label: str | None = None,
     ) -> None:
         super().__init__(_check_name(name, "a Parameter"))
+        if misplaced:
+            limits = misplaced[0] if len(misplaced) == 1 else misplaced
+            raise TypeError(
+                f"Bounds are given by keyword: Parameter({name!r}, {value!r}, bounds={limits!r})."
+            )
         ends = (None, None) if bounds is None else bounds
         if not isinstance(ends, Sequence | np.ndarray) or len(ends) != 2:
             raise TypeError(f"The bounds of parameter '{name}' are (lower, upper), not {bounds!r}.")
@@ -213,6 +221,12 @@ def parameters_of(*expressions: Expression) -> list[Parameter]:
     return [s for s in symbols(*expressions) if isinstance(s, Parameter)]
 
 
+def span(expression: Expression) -> tuple[float, float]:
+    """An interval that holds its every value, given the ranges and the bounds."""
+    whole = -math.inf, math.inf
+    return enclosure(expression, lambda s: (s.lower, s.upper) if isinstance(s, Variable) else whole)
+
+
 def suggestion(name: Any, known: Iterable[Any]) -> str:
     """A sentence for an error about an unknown name."""
     names = [str(k) for k in known]
@@ -244,19 +258,27 @@ class FittedValues:
     """Marks a fit's values. No one typed their names, so a part of the model may ignore some."""
 
 
+def is_fit(values: Any) -> bool:
+    """A fit may stand for its values."""
+    return isinstance(getattr(values, "values", None), FittedValues)
+
+
 def given_values(values: Values, parameters: Iterable[Parameter]) -> dict[Parameter, float]:
     """The entries of `values`, by parameter."""
     if values is None:
         return {}
-    if isinstance(getattr(values, "values", None), FittedValues):  # the fit itself
+    if is_fit(values):
         return given_values(values.values, parameters)  # type: ignore[arg-type]
     if not isinstance(values, Mapping):
         raise TypeError(f"Values are a mapping from parameter or name to number, not {values!r}.")
     named = {p.name: p for p in parameters}
     if isinstance(values, FittedValues) and any(name in named for name in values):
         values = {name: values[name] for name in named if name in values}
-    found = {find(key, named): value for key, value in values.items()}
-    return {p: number(value, f"The value of parameter '{p.name}'") for p, value in found.items()}
+    found = {}
+    for key, value in values.items():
+        p, plain = find(key, named), type(value) is float and value == value
+        found[p] = value if plain else number(value, f"The value of parameter '{p.name}'")
+    return found
 
 
 def resolve(values: Values, parameters: Sequence[Parameter]) -> dict[Parameter, float]:

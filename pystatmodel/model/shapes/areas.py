@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
-from ...expression import ZERO, Symbol, integrate, lift, symbols
+from ...expression import ZERO, Symbol, integrate, is_infinite, lift, symbols
 from ...expression import Expression as E
-from ...expression.features import enclosure
 from ...expression.operations import detach, exp, join, log, log1p, polynomial, sqrt
 from ...expression.scaling import LOWEST
 from ...expression.special import betaln, exprel
-from ..regions import is_infinite
 from ..variables import Parameter
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -31,15 +28,6 @@ def standardised(end: E, location: E, scale: E) -> E:
 def is_known(*expressions: E) -> bool:
     """Whether no parameter enters."""
     return not any(isinstance(s, Parameter) for s in symbols(*expressions))
-
-
-def span(expression: E) -> tuple[float, float]:
-    """An interval that holds its every value, given the ranges and the bounds."""
-
-    def limits(symbol: Any) -> tuple[float, float]:
-        return getattr(symbol, "lower", -math.inf), getattr(symbol, "upper", math.inf)
-
-    return enclosure(expression, limits)
 
 
 def power(x: E, exponent: E, landmark: E = ZERO) -> E:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...expression import Expression as E
-from ...expression import lift
+from ...expression import is_infinite, lift
 from ...expression.operations import add_up, exp, expm1, join, log, polynomial
 from ...expression.special import exprel
+from ..arguments import listed
+from ..columns import Array
 from ..pdf import PDF
-from ..regions import is_infinite
 from ..variables import Parameter
 from .areas import gamma_area, power
 
@@ -24,10 +25,6 @@ def finite_range(pdf: PDF) -> tuple[float, float]:
     if not math.isfinite(x.upper - x.lower):
         raise ValueError(f"{pdf.name} needs a finite range; give '{x.name}' both its ends.")
     return x.lower, x.upper
-
-
-def listed(coefficients: Any) -> Sequence[E]:
-    return coefficients if isinstance(coefficients, tuple) else (coefficients,)
 
 
 class Uniform(PDF):
@@ -49,6 +46,9 @@ class Uniform(PDF):
 
     def draw(self, rng: np.random.Generator, size: int) -> Any:
         return rng.uniform(*finite_range(self), size)
+
+    def quantile(self, levels: Array, lower: float, upper: float) -> Array:
+        return lower + (upper - lower) * levels
 
 
 class Exponential(PDF):
@@ -84,10 +84,20 @@ class Exponential(PDF):
         return top * width * exprel(join(rises, -slope, slope) * width)
 
     def draw(self, rng: np.random.Generator, size: int, slope: Any) -> Any:
-        x, uniform = self.variables[0], rng.random(size)
-        rate = np.maximum(abs(slope), 1e-100)
-        distance = np.log1p(uniform * np.expm1(-rate * (x.upper - x.lower))) / -rate
-        return np.where(slope > 0, x.upper - distance, x.lower + distance)
+        x = self.variables[0]
+        return _from_top(rng.random(size), x.lower, x.upper, slope)
+
+    def quantile(self, levels: Array, lower: float, upper: float, slope: Any) -> Array:
+        # Counted from the top, a rising exponential would lose the digits of its lower tail.
+        found = _from_top(np.where(slope > 0, 1 - levels, levels), lower, upper, slope)
+        return np.where((slope > 0) & (levels < 1e-6), np.nan, found)
+
+
+def _from_top(shares: Array, lower: float, upper: float, slope: Any) -> Array:
+    """The points with these shares of exp(slope · x) between them and its higher end."""
+    rate = np.maximum(abs(slope), 1e-100)
+    top, step = np.where(slope > 0, upper, lower), np.where(slope > 0, rate, -rate)
+    return top + np.log1p(shares * np.expm1(-rate * (upper - lower))) / step
 
 
 class Chebyshev(PDF):
@@ -208,11 +218,9 @@ class PowerLaw(PDF):
         return join(rises | (lower > 0), area, math.inf)
 
     def draw(self, rng: np.random.Generator, size: int, exponent: Any) -> Any:
-        x, uniform = self.variables[0], rng.random(size)
-        lower, rate = max(x.lower, 0), np.maximum(abs(exponent + 1), 1e-100)
-        length = math.log(x.upper / lower) if lower else math.inf
-        ratio = np.exp(np.log1p(uniform * np.expm1(-rate * length)) / rate)
-        return np.where(exponent > -1, x.upper, lower) * ratio ** np.where(exponent > -1, 1, -1)
+        ends = self.variables[0].lower, self.variables[0].upper
+        low, high = (math.log(end) if end > 0 else -math.inf for end in ends)
+        return np.exp(_from_top(rng.random(size), low, high, exponent + 1))
 
 
 class Argus(PDF):

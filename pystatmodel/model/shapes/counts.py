@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...expression import Expression as E
-from ...expression import lift
+from ...expression import is_infinite, lift
 from ...expression.operations import equal, exp, floor, join
 from ...expression.special import betainc, gammainc, gammaincc, gammaln, xlogy
 from ..pdf import PDF
-from ..regions import Box, is_infinite
-from .areas import is_known, power, span
+from ..regions import Box
+from ..variables import span
+from .areas import is_known, power
 
 
 class Poisson(PDF):
@@ -47,6 +48,9 @@ class Poisson(PDF):
 
     def representatives(self, rate: E) -> list[E]:
         return [lift(rate)]
+
+    def moments(self, rate: E) -> tuple[E, E]:
+        return rate, rate
 
 
 def binomial_density(k: E, trials: E, probability: E) -> E:
@@ -114,3 +118,6 @@ class Binomial(PDF):
 
     def representatives(self, trials: E, probability: E) -> list[E] | None:
         return [trials * probability] if is_known(trials) else None
+
+    def moments(self, trials: E, probability: E) -> tuple[E, E]:
+        return trials * probability, trials * probability * (1 - probability)

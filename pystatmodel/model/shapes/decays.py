@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...expression import ZERO, derivative, lift, ordered, stable, substitute, symbols
+from ...expression import ZERO, derivative, is_infinite, lift, ordered, stable, substitute, symbols
 from ...expression import Expression as E
 from ...expression.operations import add_up, exp, join, maximum, sqrt, where
 from ...expression.special import ROOT_HALF, erfcx_positive, faddeeva, normal_probability
+from ..arguments import listed
 from ..columns import Columns
 from ..frozen import memoised
 from ..pdf import PDF, Resolved
-from ..regions import Box, integrate_box, is_infinite, is_whole
-from ..variables import Category
-from .areas import FAR, span
-from .backgrounds import listed
+from ..regions import Box, integrate_box, is_whole
+from ..variables import Category, span
+from .areas import FAR
 
 _MOST_ROUNDS = 10_000
 
@@ -119,6 +119,9 @@ class Decay(PDF):
         true = rng.laplace(size=size) if double_sided else rng.standard_exponential(size)
         return lifetime * true + bias + sigma * rng.standard_normal(size)
 
+    def moments(self, lifetime: E, sigma: E, bias: E, double_sided: bool) -> tuple[E, E]:
+        return bias + (0 if double_sided else lifetime), (1 + double_sided) * lifetime**2 + sigma**2
+
 
 def _mean_over(tag: Category, term: E) -> E:
     """The mean over the tag's states; for tag · anything it is plainly zero."""
@@ -172,7 +175,7 @@ class MixingDecay(PDF):
             raise TypeError(
                 f"'tags' of MixingDecay is a Category or a list of different ones, not {tags!r}."
             )
-        self.variables = (*self.variables, *tags)  # type: ignore[arg-type]
+        self.variables = (*self.variables, *tags)
         super()._complete()
 
     def _waves(self, direction: int) -> list[_Wave]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...expression import Expression as E
+from ...expression import is_infinite
 from ...expression.operations import detach, exp, floor, join, log, polynomial, take
 from ..columns import Array
 from ..pdf import PDF
-from ..regions import is_infinite
 from .areas import standardised
 
 # ln φ(z) + exp(−z − 1) + 2 ln(z + _SHIFT) is a table of polynomials in 1 / ln(z + _SHIFT).

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...expression import ONE, Symbol, integrate, lift, symbols
+from ...expression import ONE, Symbol, integrate, is_infinite, lift, symbols
 from ...expression import Expression as E
 from ...expression.operations import add_up, exp, join, log, maximum, minimum, sqrt
 from ...expression.special import ndtr, normal_probability
+from ..arguments import describe, listed
 from ..columns import Array, Columns
 from ..frozen import memoised
-from ..pdf import PDF, Resolved, describe
-from ..regions import Box, Region, contains, is_infinite
+from ..pdf import PDF, Resolved
+from ..regions import Box, Region, contains
 from ..variables import Variable
 from .areas import ROOT_TWO_PI, is_known, standardised
-from .backgrounds import listed
 
 #: Up to this many variables with an end, their probability is a nested quadrature.
 _MOST_NESTED = 3

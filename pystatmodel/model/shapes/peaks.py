@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...expression import Expression as E
-from ...expression import lift
+from ...expression import is_infinite, lift
 from ...expression.operations import arctan, exp, expm1, join, log, log1p
 from ...expression.special import gammaln, normal_probability, voigt_profile
+from ..columns import Array
 from ..pdf import PDF
-from ..regions import is_infinite
+from . import inverses
 from .areas import ROOT_TWO_PI, beyond, is_known, overlap, power_tail_area, standardised
 
 
@@ -39,6 +40,14 @@ class Gaussian(PDF):
 
     def representatives(self, mean: E, sigma: E) -> list[E]:
         return [mean] if is_known(sigma) else [mean - sigma, mean + sigma]
+
+    def quantile(self, levels: Array, lower: float, upper: float, mean: Any, sigma: Any) -> Array:
+        return mean + sigma * inverses.normal(
+            levels, (lower - mean) / sigma, (upper - mean) / sigma
+        )
+
+    def moments(self, mean: E, sigma: E) -> tuple[E, E]:
+        return mean, sigma**2
 
 
 def _log_tail(u: E, alpha: E, n: E, ratio: E) -> E:
@@ -164,6 +173,10 @@ class BreitWigner(PDF):
     def draw(self, rng: np.random.Generator, size: int, mean: Any, width: Any) -> Any:
         return mean + width / 2 * rng.standard_cauchy(size)
 
+    def quantile(self, levels: Array, lower: float, upper: float, mean: Any, width: Any) -> Array:
+        half = width / 2
+        return mean + half * inverses.cauchy(levels, (lower - mean) / half, (upper - mean) / half)
+
 
 class Cauchy(PDF):
     """f ∝ 1 / (1 + ((x − location) / scale)²); `scale` is the half width at half maximum.
@@ -184,6 +197,13 @@ class Cauchy(PDF):
 
     def draw(self, rng: np.random.Generator, size: int, location: Any, scale: Any) -> Any:
         return location + scale * rng.standard_cauchy(size)
+
+    def quantile(
+        self, levels: Array, lower: float, upper: float, location: Any, scale: Any
+    ) -> Array:
+        return location + scale * inverses.cauchy(
+            levels, (lower - location) / scale, (upper - location) / scale
+        )
 
 
 class RelativisticBreitWigner(PDF):
@@ -250,6 +270,18 @@ class Laplace(PDF):
 
     def draw(self, rng: np.random.Generator, size: int, location: Any, scale: Any) -> Any:
         return rng.laplace(location, scale, size)
+
+    def quantile(
+        self, levels: Array, lower: float, upper: float, location: Any, scale: Any
+    ) -> Array:
+        def cdf(z: Any) -> Any:
+            return np.where(z < 0, np.exp(z) / 2, 1 - np.exp(-z) / 2)
+
+        ends = (lower - location) / scale, (upper - location) / scale
+        return location + scale * inverses.symmetric(cdf, lambda p: np.log(2 * p), levels, *ends)
+
+    def moments(self, location: E, scale: E) -> tuple[E, E]:
+        return location, 2 * scale**2
 
 
 class StudentT(PDF):

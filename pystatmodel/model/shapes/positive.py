@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...expression import ZERO, lift
+from ...expression import ZERO, is_infinite, lift
 from ...expression import Expression as E
-from ...expression.operations import exp, join, log
+from ...expression.operations import exp, expm1, join, log
 from ...expression.special import betaln, gammaln, normal_probability
+from ..columns import Array
 from ..pdf import PDF
-from ..regions import is_infinite
+from . import inverses
 from .areas import FAR, ROOT_TWO_PI, beta_probability, gamma_area, is_known, power
 
 
@@ -56,6 +57,11 @@ class Gamma(PDF):
     def representatives(self, shape: E, scale: E) -> list[E] | None:
         return [shape * scale] if is_known(shape) else None
 
+    def quantile(self, levels: Array, lower: float, upper: float, shape: Any, scale: Any) -> Array:
+        return scale * inverses.special(
+            "gammainc", (shape,), levels, max(lower, 0) / scale, upper / scale
+        )
+
 
 class ChiSquared(PDF):
     """f ∝ x^(dof / 2 − 1) exp(−x / 2), for x ≥ 0; `dof` need not be a whole number.
@@ -82,6 +88,9 @@ class ChiSquared(PDF):
 
     def moments(self, dof: E) -> tuple[E, E]:
         return dof, 2 * dof
+
+    def quantile(self, levels: Array, lower: float, upper: float, dof: Any) -> Array:
+        return 2 * inverses.special("gammainc", (dof / 2,), levels, max(lower, 0) / 2, upper / 2)
 
 
 def beta_density(x: E, a: E, b: E) -> E:
@@ -119,6 +128,9 @@ class Beta(PDF):
     def moments(self, a: E, b: E) -> tuple[E, E]:
         return a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1))
 
+    def quantile(self, levels: Array, lower: float, upper: float, a: Any, b: Any) -> Array:
+        return inverses.special("betainc", (a, b), levels, max(lower, 0), min(upper, 1))
+
 
 class LogNormal(PDF):
     """f ∝ exp(−(ln x − mu)² / (2 sigma²)) / x: `mu` and `sigma` are those of ln x.
@@ -149,3 +161,10 @@ class LogNormal(PDF):
 
     def representatives(self, mu: E, sigma: E) -> list[E]:
         return [exp(mu)] if is_known(sigma) else [exp(mu - sigma), exp(mu + sigma)]
+
+    def quantile(self, levels: Array, lower: float, upper: float, mu: Any, sigma: Any) -> Array:
+        ends = ((np.log(max(end, 0)) - mu) / sigma for end in (lower, upper))
+        return np.exp(mu + sigma * inverses.normal(levels, *ends))
+
+    def moments(self, mu: E, sigma: E) -> tuple[E, E]:
+        return exp(mu + sigma**2 / 2), expm1(sigma**2) * exp(2 * mu + sigma**2)

@@ -13,12 +13,13 @@ from ...expression import ONE, ZERO, lift
 from ...expression import Expression as E
 from ...expression.operations import add_up, all_of, exp, floor, join
 from ...expression.special import gammaln
+from ..arguments import listed
 from ..columns import Array, Columns
+from ..cubature import unbiased
 from ..pdf import PDF, Resolved
 from ..regions import Box, Region, boxes, contains, integrate_box
-from ..variables import Variable
-from .areas import beta_probability, is_known, overlap, power, span
-from .backgrounds import listed
+from ..variables import Variable, span
+from .areas import beta_probability, is_known, overlap, power
 from .counts import binomial_density, binomial_probability, countable, whole_if_known
 from .multivariate import normal_cubature, require_plain
 from .positive import beta_density, off_the_poles
@@ -223,28 +224,22 @@ class Dirichlet(_Simplex):
         a, (z, weights) = self._numbers(values, row), normal_cubature(len(self.weights) - 1)
         parts = [self._in_box(box, a, z, weights) for box in boxes(region, self.variables)]
         fractions, masses = (np.concatenate(items, axis=-1) for items in zip(*parts, strict=True))
-        return self._columns(fractions), masses
+        return unbiased(self, self._columns(fractions), masses, values, region, row)
 
     def _in_box(self, box: Any, a: Array, z: Array, weights: Array) -> tuple[Array, Array]:
         """Each fraction in turn, from the quantiles that keep it and the later ones in the box."""
         ends = np.clip([*box.values(), (0, 1)][: len(a)], 0, 1)
-        fractions, left = [], np.ones(len(z))
+        fractions, left, special = [], np.ones(len(z)), scipy.special
         for k in range(len(a) - 1):
             (least, most), others = ends[k + 1 :].sum(axis=0), a[k + 1 :].sum()
             low = np.clip(np.maximum(ends[k, 0], left - most) / left, 0, 1)
             high = np.clip(np.minimum(ends[k, 1], left - least) / left, low, 1)
-            below, above = (
-                scipy.special.betainc(a[k], others, low),
-                scipy.special.betaincc(a[k], others, high),
-            )
+            below, above = special.betainc(a[k], others, low), special.betaincc(a[k], others, high)
             mass = np.maximum(1 - below - above, 0)
-            taken = scipy.special.betaincinv(
-                a[k], others, below + mass * scipy.special.ndtr(z[:, k])
-            )
-            kept = scipy.special.betaincinv(
-                others, a[k], above + mass * scipy.special.ndtr(-z[:, k])
-            )
+            taken = special.betaincinv(a[k], others, below + mass * special.ndtr(z[:, k]))
+            kept = special.betaincinv(others, a[k], above + mass * special.ndtr(-z[:, k]))
             small = taken < kept  # the smaller of the two parts has the more digits
             fractions.append(left * np.where(small, taken, 1 - kept))
             left, weights = off_the_poles(left * np.where(small, 1 - taken, kept)), weights * mass
-        return np.array([*fractions, left]), weights
+        points = np.array([*fractions, left])
+        return points, np.where(np.isnan(points).any(axis=0), 0, weights)

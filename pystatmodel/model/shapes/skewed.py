@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...expression import ZERO
+from ...expression import ZERO, is_infinite
 from ...expression import Expression as E
 from ...expression.operations import arcsinh, exp, join, polynomial, sqrt
 from ...expression.special import normal_probability
+from ..columns import Array
 from ..pdf import PDF
-from ..regions import is_infinite
+from . import inverses
 from .areas import FAR, ROOT_TWO_PI, beyond, logrel, standardised
 
 #: A Gaussian's half width at half maximum, in sigmas.
@@ -75,6 +76,19 @@ class JohnsonSU(PDF):
         self, rng: np.random.Generator, size: int, mu: Any, lambda_: Any, gamma: Any, delta: Any
     ) -> Any:
         return mu + lambda_ * np.sinh((rng.standard_normal(size) - gamma) / delta)
+
+    def quantile(
+        self,
+        levels: Array,
+        lower: float,
+        upper: float,
+        mu: Any,
+        lambda_: Any,
+        gamma: Any,
+        delta: Any,
+    ) -> Array:
+        ends = (gamma + delta * np.arcsinh((end - mu) / lambda_) for end in (lower, upper))
+        return mu + lambda_ * np.sinh((inverses.normal(levels, *ends) - gamma) / delta)
 
 
 def _arcsinh_ratio(x: E) -> E:
