@@ -224,16 +224,19 @@ class Sampled:
 
     def p_value(self, toys: Rows, observed: Rows, value: float) -> Array:
         """The p-value of each of the `observed` among the toys."""
-        count, extra = len(toys["t"]), self.count is not None
-        found = []
-        for theirs, own in zip(
-            self.statistics(toys, value), self.statistics(observed, value), strict=True
-        ):
-            ranked = np.sort(np.where(np.isnan(theirs), np.inf, theirs))
-            below = np.searchsorted(
-                ranked, np.where(np.isfinite(own), own - TIE * (1 + abs(np.nan_to_num(own))), own)
+        count, found = len(toys["t"]), []
+        pairs = zip(self.statistics(toys, value), self.statistics(observed, value), strict=True)
+        for theirs, own in pairs:
+            ranked, own = (
+                np.sort(np.where(np.isnan(theirs), np.inf, theirs)),
+                np.clip(own, -1e300, 1e300),
             )
-            found.append((count - below + extra) / (count + extra))
+            own = own - TIE * (1 + abs(own))
+            if self.count:
+                found.append((count - np.searchsorted(ranked, own) + 1) / (count + 1))
+            else:
+                levels = (np.arange(count) + 0.5) / count
+                found.append(1 - np.interp(own, ranked.clip(-1e300, 1e300), levels, 0, 1))
         return len(self.tails) * np.min(found, axis=0)
 
     def accept(self, values: Array, alpha: float, turn: float = 0) -> Acceptance:

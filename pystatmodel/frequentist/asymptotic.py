@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ..fitting.objective import Array, Indices
+from ..model import Parameter
 from .landscape import undetermined
 from .ratio import Ratio
 from .results import BANDS, CLsResult, CLsScan, TestResult, UpperLimit
@@ -22,8 +23,13 @@ from .roots import rising_roots
 def deviation(statistic: Array | float, room: Array | float) -> Array:
     """|z|, from the statistic and the distance in σ from μ to the bound that may have stopped μ̂."""
     with np.errstate(all="ignore"):
-        stopped = (np.asarray(statistic) + np.square(room)) / (2 * np.asarray(room))
-    return np.where(statistic <= np.square(room), np.sqrt(statistic), stopped)
+        square = np.square(room)
+        return np.where(statistic <= square, np.sqrt(statistic), (statistic + square) / (2 * room))
+
+
+def discovery_result(poi: Parameter, null: float, q0: float) -> TestResult:
+    z = q0**0.5
+    return TestResult(f"Discovery test of {poi.name} = {null:g}", "q0", q0, float(ndtr(-z)), z)
 
 
 class Asymptotic:
@@ -41,11 +47,16 @@ class Asymptotic:
             self._points[value] = self.ratio.generating(value)
         return self._points[value]
 
+    def _statistic(self, value: float) -> float:
+        (statistic,), (self._points[value],) = self.ratio.hypotheses(value)
+        self.require_regular(value)
+        return float(statistic)
+
     def require_regular(self, value: float) -> None:
         """Raise if some parameter is undetermined under this hypothesis."""
-        likelihood = self.ratio.likelihood
-        lost = undetermined(likelihood.objective, self._generating(value), self.ratio.indices)
-        if names := [likelihood.free_parameters[k].name for k in lost]:
+        objective = self.ratio.objective
+        lost = undetermined(objective, self._generating(value), self.ratio.indices)
+        if names := [objective.names[k] for k in lost]:
             raise ValueError(
                 f"At {self.poi.name} = {value:g} the likelihood does not depend on {names}, so the "
                 "asymptotic formulae do not hold (the look-elsewhere effect). Pass toys=, or use "
@@ -77,18 +88,14 @@ class Asymptotic:
         return abs(roots[1:] - roots[0])
 
     def discovery(self, null: float) -> TestResult:
-        self.require_regular(null)
-        statistic = float(self.ratio(null)[0]) if self.ratio.estimate > null else 0.0
+        statistic = self._statistic(null)
         if null < self.poi.upper <= self.ratio.estimate:
             warnings.warn(
                 f"The fit of '{self.poi.name}' ends at its upper bound, {self.poi.upper:g}, which "
                 "makes the significance too small. Widen the bound.",
                 stacklevel=3,
             )
-        z = statistic**0.5
-        return TestResult(
-            f"Discovery test of {self.poi.name} = {null:g}", "q0", statistic, float(ndtr(-z)), z
-        )
+        return discovery_result(self.poi, null, statistic if self.ratio.estimate > null else 0.0)
 
     def expected_significance(self, value: float, null: float) -> float:
         self.require_regular(null)
@@ -96,8 +103,7 @@ class Asymptotic:
         return float(self.separation(np.array([null]), value)[0])
 
     def test(self, value: float) -> TestResult:
-        self.require_regular(value)
-        statistic = float(self.ratio(value)[0])
+        statistic = self._statistic(value)
         rooms = np.array([self._room(value, bound, statistic) for bound in self.poi.bounds])
         log_p = np.logaddexp(*log_ndtr(-deviation(statistic, rooms)))
         z = float(-ndtri_exp(log_p - np.log(2))) + 0.0

@@ -1,8 +1,7 @@
-"""What a Neyman construction returns."""
+"""What a Neyman construction of one parameter returns."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +13,7 @@ from ..fitting import Interval
 from ..fitting.matrices import Mask
 from ..fitting.objective import Array
 from ..model import Parameter
-from ..model.variables import given_values
-from .profile import label_of
-from .results import failure_warning, with_error
+from .reports import failure_warning, label_of, toys_line, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,11 +42,11 @@ class NeymanInterval(Interval):
         report = super()._report()
         lines = list(report.lines)
         if self.toys:
-            lines.append(f"From {self.toys} toys, of which {self.failed} failed")
+            lines.append(toys_line(self.toys, self.failed))
         if self.toys and not self.empty:
             errors = f"{self.lower_error:.2g} and {self.upper_error:.2g}"
             lines.append(f"Monte Carlo errors of the ends: {errors}")
-        return Report(report.title, lines, warning=failure_warning(self.failed, self.toys))
+        return Report(report.title, lines, warning=failure_warning(self.toys, self.failed))
 
 
 class Coverage(float):
@@ -63,7 +60,7 @@ class Coverage(float):
         return coverage
 
     def __str__(self) -> str:
-        return with_error(float(self), self.error)
+        return with_error(float(self), self.error) if self.error else f"{float(self):.6g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,69 +118,3 @@ class Belt(Result):
         lines = [f"{len(self.points)} points; observed {self.outcome} {self.observed:.6g}"]
         rows = [[f"{v:.4g}" for v in row] for row in table]
         return Report(f"Belt at {level_label(self.cl)}", lines, [Table(header, rows)])
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Region(Result):
-    """The points of two parameters at which t is at most its `critical` value.
-
-    `statistic` and `critical` are (len(x), len(y)). `paths` are the closed (n, 2) edges of the
-    region, which may have several pieces, or none. `point in region` tests one point.
-    """
-
-    parameters: tuple[Parameter, ...]
-    cl: float
-    x: Array
-    y: Array
-    statistic: Array
-    critical: Array
-    paths: list[Array]
-    best: tuple[float, ...]
-    toys: int
-    failed: int
-
-    @property
-    def accepted(self) -> Mask:
-        return self.statistic <= self.critical
-
-    @property
-    def empty(self) -> bool:
-        return not self.accepted.any()
-
-    def __contains__(self, point: Any) -> bool:
-        from scipy.interpolate import interpn
-
-        if isinstance(point, Mapping):
-            given = given_values(point, self.parameters)
-            point = [given[p] for p in self.parameters]
-        room = self.critical - np.minimum(self.statistic, 1e6)
-        return bool(
-            interpn((self.x, self.y), room, point, bounds_error=False, fill_value=-1)[0] >= 0
-        )
-
-    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
-        """Draw the region and the best fit. Pass the axes on to add another level."""
-        x, y = map(label_of, self.parameters)
-        options = {"xlabel": x, "ylabel": y} | options
-        ax = display.plot_contours({self.cl: self.paths}, self.best, ax=ax, **options)
-        for axis, points in (("x", self.x), ("y", self.y)):
-            if 0 < 100 * points[0] <= points[-1]:
-                ax.set(**{f"{axis}lim": points[[0, -1]], f"{axis}scale": "log"})
-        return ax
-
-    def _report(self) -> Report:
-        title, warning = (
-            f"Region at {level_label(self.cl)}",
-            failure_warning(self.failed, self.toys),
-        )
-        lines = [f"From {self.toys} toys, of which {self.failed} failed"]
-        if not self.paths:
-            return Report(f"{title}: empty", lines, warning=warning)
-        rows = [
-            [p.name, *(f"{v:.6g}" for v in (best, column.min(), column.max()))]
-            for p, best, column in zip(
-                self.parameters, self.best, np.concatenate(self.paths).T, strict=True
-            )
-        ]
-        table = Table(["parameter", "best", "from", "to"], rows)
-        return Report(title, [f"{len(self.paths)} path(s)", *lines], [table], warning)

@@ -14,9 +14,11 @@ from scipy.special import chdtrc, chdtri, chndtr
 from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood
 from ..model.variables import number
+from .arguments import require_unblinded
 from .blocks import Job, Rows, Seed, Toys, named_values, stream
 from .landscape import Survey, lowest, undetermined
 from .ratio import Ratio
+from .reports import counted
 from .results import TestResult
 from .tails import TIE, as_extreme, chi2_significance
 
@@ -34,6 +36,8 @@ class Comparison(TestResult):
     dof: int | None = None
     _noncentrality: Callable[[], float] | None = field(default=None, repr=False)
     _tie: float = TIE
+    #: Those that Wilks's χ² would have, if the theorem applies and toys were used all the same.
+    _nested_dof: int | None = None
 
     def critical_value(self, size: float = 0.05) -> float:
         """The null is rejected where the statistic exceeds this, which it does at most `size` of
@@ -67,15 +71,13 @@ class Comparison(TestResult):
         return super()._samples() | ({} if toys is None else {"Alternative": toys})
 
     def _dof(self) -> int | None:
-        return self.dof
+        return self.dof or self._nested_dof
 
-    def _lines(self) -> list[str]:
-        lines = super()._lines()
+    def _details(self) -> list[str]:
         if self.dof:
-            return [*lines[:-1], f"From Wilks's theorem, with {self.dof} degree(s) of freedom"]
-        if len(np.asarray(self.null_toys)) >= 19:
-            lines.append(f"Power {self.power():.3g} at size {self.size():.3g}")
-        return lines
+            return [f"From Wilks's theorem, with {counted(self.dof, 'degree')} of freedom"]
+        power = [f"Power {self.power():.3g} at size {self.size():.3g}"] if self.toys >= 19 else []
+        return super()._details() + power
 
 
 def compare(
@@ -91,8 +93,10 @@ def compare(
     if not _same(null.data, alternative.data):
         raise ValueError("The two likelihoods must be of the same data, with the same ranges.")
     fixed = _nesting(null, alternative)
-    if fixed and statistic is None and toys is None and (wilks := _by_wilks(alternative, fixed)):
-        return wilks
+    require_unblinded(alternative, (alternative.free_parameters[k].name for k in fixed))
+    regular = statistic is None and _is_regular(alternative, fixed)
+    if regular and toys is None:
+        return _by_wilks(alternative, fixed)
     if not (null.makes_data and alternative.makes_data):
         raise ValueError(
             "Wilks's theorem needs a null that is alternative.fix(…) at an interior point where "
@@ -121,9 +125,8 @@ def compare(
     if statistic is not None:  # on whatever scale it has, only rounding makes ties
         sizes = abs(found[0][np.isfinite(found[0])])
         name, tie = "statistic", 1e-12 * min(1.0, sizes.max(initial=0.0))
-    return Comparison.from_toys(
-        _TITLE, name, observed, found[0], tie=tie, alternative_toys=found[1], _tie=tie
-    )
+    more = {"alternative_toys": found[1], "_tie": tie, "_nested_dof": regular * len(fixed) or None}
+    return Comparison.from_toys(_TITLE, name, observed, found[0], sides=1, tie=tie, **more)
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -165,22 +168,24 @@ def _embedded(points: Array, alternative: BaseLikelihood, fixed: Mapping[int, fl
     return result
 
 
-def _by_wilks(alternative: BaseLikelihood, fixed: Mapping[int, float]) -> Comparison | None:
-    """None where the theorem does not hold."""
-    objective, indices, values = alternative.objective, list(fixed), np.array([*fixed.values()])
-    if not ((objective.lower[indices] < values) & (values < objective.upper[indices])).all():
-        return None
+def _is_regular(alternative: BaseLikelihood, fixed: Mapping[int, float]) -> bool:
+    """Whether Wilks's theorem holds for the null that fixes these parameters."""
+    objective, indices = alternative.objective, list(fixed)
+    if not (fixed and all(objective.lower[k] < v < objective.upper[k] for k, v in fixed.items())):
+        return False
     start = objective.start.copy()
-    start[indices] = values
+    start[indices] = list(fixed.values())
     # One of the fixed parameters may itself lose its effect, such as the mass of no signal.
-    if any(undetermined(objective, start, [k]) for k in indices[:12]):
-        return None
+    return not any(undetermined(objective, start, [k]) for k in indices[:12])
+
+
+def _by_wilks(alternative: BaseLikelihood, fixed: Mapping[int, float]) -> Comparison:
     if alternative.weighted and len(fixed) > 1:
         raise ValueError(
             "With weighted events, −2 Δ ln L in several parameters does not follow χ². Test one "
             "parameter at a time."
         )
-    ratio = Ratio(alternative, indices)
+    ratio, values = Ratio(alternative, list(fixed)), np.array([*fixed.values()])
     observed = float(ratio(values)[0])
     p_value = float(chdtrc(len(fixed), observed))
     significance = chi2_significance(observed, len(fixed))

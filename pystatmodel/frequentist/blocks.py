@@ -6,7 +6,6 @@ its neighbours. So toy k is the same for any number of toys and of workers.
 
 from __future__ import annotations
 
-import numbers
 import pickle
 import timeit
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from ..display import progress
 from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood
 from ..model.variables import resolve
+from .arguments import worker_count
 
 #: What was found for some toys: arrays with a row for each.
 Rows = dict[Any, Any]
@@ -33,26 +33,15 @@ _SECONDS_A_PASS = 0.25
 
 
 def draw_seed(rng: Any) -> Seed:
-    return tuple(np.random.default_rng(rng).integers(2**32, size=4).tolist())
+    try:
+        return tuple(np.random.default_rng(rng).integers(2**32, size=4).tolist())
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng is a seed, such as 1, or a Generator, not {rng!r}.") from None
 
 
 def stream(seed: Seed, *keys: float) -> Seed:
     """A seed for each distinct list of numbers."""
     return *seed, *(np.array(keys, dtype=np.float64) + 0.0).view(np.uint32).tolist()
-
-
-def whole_number(value: Any, what: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{what} must be a count, such as 1000, not {value!r}.")
-    if not 1 <= float(value) < 2**53 or float(value) % 1:
-        raise ValueError(f"{what} must be a whole number, 1 or more, not {value!r}.")
-    return int(float(value))
-
-
-def checked_workers(workers: Any) -> int | None:
-    if workers is not None and (not isinstance(workers, numbers.Integral) or workers == 0):
-        raise ValueError(f"workers is a number of processes, or -1 for all cores, not {workers!r}.")
-    return None if workers is None else int(workers)
 
 
 class Job(NamedTuple):
@@ -108,7 +97,7 @@ class Toys:
     def __init__(
         self, likelihoods: Sequence[BaseLikelihood], workers: int | None, subject: Any = None
     ) -> None:
-        self.likelihoods, self.workers = likelihoods, checked_workers(workers)
+        self.likelihoods, self.workers = likelihoods, worker_count(workers)
         self._shipment = Shipment((likelihoods, subject))
 
     def run(self, jobs: Sequence[Job], most: int = _MOST_TOYS) -> list[Rows]:

@@ -15,7 +15,9 @@ from ..display import Report
 from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood, FitError, FitResult
 from ..likelihood.discrepancy import Discrepancy
-from .blocks import Job, Rows, Seed, Toys, draw_seed, named_values, stream, whole_number
+from ..likelihood.objective import dense
+from .arguments import one_of, toy_count, worker_count
+from .blocks import Job, Rows, Seed, Toys, draw_seed, named_values, stream
 from .landscape import lowest
 from .results import TestResult
 from .tails import Tail, chi2_significance
@@ -73,8 +75,8 @@ class GoodnessOfFit(TestResult):
     def _dof(self) -> int | None:
         return self.dof if self.dof and self.dof > 0 else None
 
-    def _lines(self) -> list[str]:
-        return super()._lines() + [f"Degrees of freedom: {self.dof}"] * (self.dof is not None)
+    def _details(self) -> list[str]:
+        return super()._details() + [f"Degrees of freedom: {self.dof}"] * (self.dof is not None)
 
     def _report(self) -> Report:
         if not math.isnan(self.p_value):
@@ -94,8 +96,8 @@ def goodness_of_fit(
     """Test a fit against all alternatives.
 
     For counts and for measurements with known errors, "saturated" (the default) and "pearson"
-    include the auxiliary measurements and are compared with χ², unless `toys` is given or too many
-    bins expect next to nothing. For events, "anderson-darling" (the default), "ks",
+    include the auxiliary measurements and are compared with χ², unless `toys` is given or the
+    counts are too small for that. For events, "anderson-darling" (the default), "ks",
     "cramer-von-mises", "moran" and "greenwood" test their cumulative probabilities against toys,
     1000 by default, each of which is fitted again. Single passes and fails count as events.
 
@@ -108,8 +110,9 @@ def goodness_of_fit(
     """
     if not isinstance(fit, FitResult):
         raise TypeError(f"goodness_of_fit takes the result of fit(), not {type(fit).__name__}.")
-    if test is not None and test not in (*_OF_COUNTS, *_OF_EVENTS):
-        raise ValueError(f"The test is one of {[*_OF_COUNTS, *_OF_EVENTS]}, not {test!r}.")
+    if test is not None:
+        one_of(test, [*_OF_COUNTS, *_OF_EVENTS], "test")
+    count, workers = toy_count(toys), worker_count(workers)
     if not fit.minimum.converged:
         raise FitError(f"The fit failed, so it cannot be tested: {fit.status}", fit)
     likelihood, point, seed = fit.likelihood, fit.minimum.point, draw_seed(rng)
@@ -118,7 +121,6 @@ def goodness_of_fit(
             "A goodness of fit needs to know how the data are distributed, which the model says "
             "neither of weighted events nor in an ExternalLikelihood. Fit a histogram."
         )
-    count = None if toys is None else whole_number(toys, "toys")
     chosen = likelihood.choosing(fit.minimum.choice)
     misfit = _discrepancy(chosen, point)
     as_events = misfit is None or misfit.single_trials > misfit.measurements / 2
@@ -130,38 +132,39 @@ def goodness_of_fit(
                 f"The '{test}' test needs bins, or measurements with known errors. Fit a "
                 f"histogram, or use one of {list(_OF_EVENTS)}."
             )
-        dof = misfit.measurements - int(np.count_nonzero(~fit.minimum.unused))
+        dof = misfit.measurements - _fitted_directions(fit)
         statistic = scaled = getattr(misfit, test)
-        # Each sparse bin takes about one from χ², whose standard deviation is √(2 dof).
-        if count is None and (dof < 1 or misfit.sparse < math.sqrt(2 * dof)):
-            p_value, z = (
-                (float(chdtrc(dof, statistic)), chi2_significance(statistic, dof))
-                if dof > 0
-                else (np.nan, np.nan)
-            )
+        if dof < 1 and count is None:
+            return GoodnessOfFit(title, test, statistic, np.nan, np.nan, test=test, dof=dof)
+        if count is None and _follows_chi2(test, misfit, dof):
+            p_value, z = float(chdtrc(dof, statistic)), chi2_significance(statistic, dof)
             return GoodnessOfFit(title, test, statistic, p_value, z, test=test, dof=dof)
     else:
         statistic, scaled = _of_events(test, chosen, point, np.random.default_rng(seed))
-    job = Job(
-        partial(_refit, test, point, seed),
-        named_values(likelihood, point),
-        count or DEFAULT_TOYS,
-        seed,
-    )
+    values = named_values(likelihood, point)
+    job = Job(partial(_refit, test, point, seed), values, count or DEFAULT_TOYS, seed)
     (found,) = Toys([likelihood], workers).run([job], 256)
     tail = Tail.of(found["scaled"], scaled)
-    return GoodnessOfFit(
-        title,
-        test,
-        statistic,
-        tail.p_value,
-        tail.significance(),
-        tail.error,
-        found["statistic"],
-        tail.extreme > 0,
-        test=test,
-        dof=dof,
-    )
+    numbers = tail.p_value, tail.significance(), tail.error, found["statistic"], tail.extreme > 0
+    return GoodnessOfFit(title, test, statistic, *numbers, test=test, dof=dof)
+
+
+def _follows_chi2(test: str, misfit: Discrepancy, dof: int) -> bool:
+    """Whether the counts are large enough that a test of size 5% rejects under 10% of the time."""
+    variance = 2 * dof
+    if test == "pearson":
+        return misfit.excess_variance < variance / 2
+    return abs(misfit.bias) < math.sqrt(variance) / 4
+
+
+def _fitted_directions(fit: FitResult) -> int:
+    """The number of free parameters, less the combinations of them that change nothing."""
+    used = ~fit.minimum.unused
+    if fit.valid:
+        return int(used.sum())
+    hessian = dense(fit.minimum.hessian)[np.ix_(used, used)]
+    scale = np.sqrt(abs(hessian.diagonal())) + 1e-300
+    return int(np.linalg.matrix_rank(hessian / scale / scale[:, None], 1e-6, hermitian=True))
 
 
 def _discrepancy(likelihood: BaseLikelihood, point: Array) -> Discrepancy | None:

@@ -11,11 +11,19 @@ import numpy as np
 
 from ..likelihood import BaseLikelihood, FitError
 from ..model import Parameter
+from .arguments import (
+    background_of,
+    confidence_level,
+    read_values,
+    require_likelihood,
+    require_unblinded,
+    toy_count,
+    worker_count,
+)
 from .asymptotic import Asymptotic
 from .between import Comparison, compare
-from .blocks import checked_workers, draw_seed, whole_number
-from .profile import confidence_level
-from .ratio import Ratio, require_likelihood
+from .blocks import draw_seed
+from .ratio import Ratio
 from .results import CLsResult, CLsScan, TestResult, UpperLimit
 from .toy_tests import ByToys
 
@@ -47,8 +55,9 @@ class HypoTest:
     ) -> None:
         self.likelihood = require_likelihood(likelihood, "HypoTest")
         self.poi = likelihood.free_parameters[likelihood.index(poi)]
-        self.toys = None if toys is None else whole_number(toys, "toys")
-        self.workers, self._seed = checked_workers(workers), draw_seed(rng) if self.toys else ()
+        require_unblinded(likelihood, [self.poi.name])
+        self.toys, self.workers = toy_count(toys), worker_count(workers)
+        self._seed = draw_seed(rng) if self.toys else ()
         self._method = self._method_for(likelihood)
 
     def _method_for(self, likelihood: BaseLikelihood) -> Asymptotic | ByToys:
@@ -63,10 +72,8 @@ class HypoTest:
 
     def expected_significance(self, value: float | None = None, null: float = 0) -> float:
         """The median significance of `discovery` if μ is `value`, by default its own value."""
-        value, null = (
-            self.poi.checked(self.poi.value if value is None else value),
-            self.poi.checked(null),
-        )
+        value = self.poi.value if value is None else self.poi.checked(value)
+        null = self.poi.checked(null)
         if value <= null:
             raise ValueError(f"Give a value of '{self.poi.name}' above the null, {null:g}.")
         return self._method.expected_significance(value, null)
@@ -84,21 +91,13 @@ class HypoTest:
 
     def scan(self, values: Iterable[float], *, null: float | None = None) -> CLsScan:
         """`cls` at each of the values."""
-        points, null = np.array([self.poi.checked(value) for value in values]), self._null(null)
-        if not len(points) or points.min() < null:
+        points, null = read_values(self.poi, values), background_of(self.poi, null)
+        if points.min() < null:
             raise ValueError(
                 f"CLs is for values of '{self.poi.name}' from the background's, {null:g}, upwards; "
                 f"got {points.tolist()}. For a two-sided test use test()."
             )
         return self._method.scan(points, null)
-
-    def _null(self, null: float | None) -> float:
-        null = self.poi.checked(np.clip(0, *self.poi.bounds) if null is None else null)
-        if null >= self.poi.upper:
-            raise ValueError(
-                f"CLs needs values above {null:g}, where '{self.poi.name}' has its bound."
-            )
-        return null
 
     def upper_limit(self, cl: float = 0.95, *, null: float | None = None) -> UpperLimit:
         """Where CLs falls to 1 − cl, for the data and for background-only data from −2σ to +2σ.
@@ -106,7 +105,7 @@ class HypoTest:
         It finds its own bracket, and goes past the parameter's upper bound, with a warning, if it
         must. With toys it spends them near the crossings, and reports the Monte Carlo errors.
         """
-        cl, null, poi = confidence_level(cl), self._null(null), self.poi
+        cl, null, poi = confidence_level(cl), background_of(self.poi, null), self.poi
         limit = self._method.upper_limit(cl, null)
         if not np.isfinite([limit.observed, *limit.expected]).all() and poi.upper < np.inf:
             limit = self._beyond_the_bound(cl, null) or limit
@@ -160,7 +159,5 @@ class HypoTest:
         """
         for likelihood in (null, alternative):
             require_likelihood(likelihood, "HypoTest.between")
-        count = None if toys is None else whole_number(toys, "toys")
-        return compare(
-            null, alternative, statistic, count, draw_seed(rng), checked_workers(workers)
-        )
+        count, seed = toy_count(toys), draw_seed(rng)
+        return compare(null, alternative, statistic, count, seed, worker_count(workers))

@@ -17,7 +17,7 @@ from ..likelihood import BaseLikelihood
 _MOST_POINTS, _VALLEYS_TRIED, _ROWS_AT_ONCE = 600, 3, 2**15
 
 
-def beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
+def _beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
     """The point with the parameters at `indices` moved a little, into their bounds."""
     low, high, here = objective.lower[indices], objective.upper[indices], point[indices]
     size = np.maximum(abs(here), abs(objective.start[indices]))
@@ -27,12 +27,19 @@ def beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
     return moved
 
 
+def switched_off(objective: Objective, index: int) -> Array:
+    """The start, with one parameter as near to zero as its bounds allow."""
+    point = objective.start.copy()
+    point[index] = np.clip(0.0, objective.lower[index], objective.upper[index])
+    return point
+
+
 def undetermined(objective: Objective, point: Array, indices: Sequence[int]) -> list[int]:
     """The parameters that matter only once those at `indices` leave `point`, like a peak's mass."""
     others = [k for k in range(len(point)) if k not in indices]
     if not others:
         return []
-    pair = np.array([point, beside(objective, point, indices)])
+    pair = np.array([point, _beside(objective, point, indices)])
     with np.errstate(all="ignore"):
         values, _, hessian = objective.hessian(pair)
         curvature = abs(matrices.diagonal(matrices.as_batch(hessian)))
@@ -84,15 +91,12 @@ def resolving_points(
     unit is √2 widths. `switch` is the parameter that turns the signal on.
     """
     objective = likelihood.objective
-    span, awake = (
-        Span(objective.lower[index], objective.upper[index]),
-        beside(objective, point, [switch]),
-    )
+    span = Span(objective.lower[index], objective.upper[index])
+    awake = _beside(objective, point, [switch])
     edges = np.linspace(0, 1, 8)
     lengths = np.zeros(len(edges) - 1)
-    for k, centre in enumerate(
-        span.at((edges[1:] + edges[:-1]) / 2) if likelihood.makes_data else ()
-    ):
+    centres = span.at((edges[1:] + edges[:-1]) / 2)
+    for k, centre in enumerate(centres if likelihood.makes_data else ()):
         awake[index] = centre
         expected = likelihood.asimov(likelihood.values_at(awake)).objective
         with np.errstate(all="ignore"):
@@ -154,11 +158,11 @@ class Survey:
         count, tolerance = (200, None) if len(spans) == 1 else (40, 1e-3)
         return cls(tuple(indices), tuple(span.points(count) for span in spans), False, tolerance)
 
-    def explore(
+    def _explore(
         self, objective: Objective, starts: Array, which: Indices, fixed: Mask
     ) -> tuple[Array, Array]:
         """For each dataset, the (B, G) values on the grid, and the (B, G, n) points."""
-        grid = np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1).reshape(-1, len(self.axes))
+        grid = grid_of(*self.axes)
         points = np.repeat(starts[:, None], len(grid), axis=1)
         points[:, :, self.indices] = grid
         rows, datasets = points.reshape(-1, starts.shape[1]), np.repeat(which, len(grid))
@@ -179,7 +183,7 @@ class Survey:
         candidates, owners, ranks = [], [], []
         for first in range(0, len(starts), size):
             part = slice(first, first + size)
-            values, points = self.explore(objective, starts[part], which[part], fixed)
+            values, points = self._explore(objective, starts[part], which[part], fixed)
             around = minimum_filter(
                 values.reshape(-1, *shape), (1, *[3] * len(shape)), mode="nearest"
             )
@@ -203,6 +207,11 @@ class Survey:
             minima.improve(rows[rank == k], found.take(rank == k))
 
 
+def grid_of(*axes: Array) -> Array:
+    """Every combination of the axes' values, as rows; the last axis runs fastest."""
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
 def lowest(
     objective: Objective,
     starts: Array,
@@ -217,17 +226,6 @@ def lowest(
     minima = minimise(objective, starts, which, fixed=fixed, tolerance=tolerance)
     for survey in surveys:
         if len(which) and not fixed[list(survey.indices)].any():
-            bases = np.where(
-                minima.converged[:, None] & ~np.bool_(survey.refit), minima.points, starts
-            )
-            survey.improve(minima, objective, bases, which, fixed)
+            fitted = np.where(minima.converged[:, None], minima.points, starts)
+            survey.improve(minima, objective, starts if survey.refit else fitted, which, fixed)
     return minima
-
-
-def best_start(likelihood: BaseLikelihood, surveys: Sequence[Survey]) -> Array | None:
-    """The start from which the observed data reach their lowest minimum; None if there is one."""
-    if not surveys:
-        return None
-    objective, first = likelihood.objective, np.zeros(1, dtype=np.int64)
-    found = lowest(objective, likelihood.minimum().point, first, (), surveys)
-    return found.points

@@ -17,12 +17,24 @@ from ..likelihood.result import ONE_SIGMA
 from ..model import Parameter
 from ..model.variables import Values, given_values
 from .acceptance import ORDERINGS, Counts, Sampled
-from .belts import Belt, Coverage, NeymanInterval, Region
-from .blocks import Job, Rows, Toys, draw_seed, named_values, stream, whole_number
-from .inversion import exact_ends, find_region, plausible, sampled_ends
-from .landscape import Survey
-from .profile import confidence_level, label_of
-from .ratio import Ratio, ToyRatio, require_likelihood
+from .arguments import (
+    confidence_level,
+    is_list,
+    one_of,
+    positions,
+    read_points,
+    read_values,
+    require_likelihood,
+    toy_count,
+    whole_number,
+)
+from .belts import Belt, Coverage, NeymanInterval
+from .blocks import Job, Rows, Toys, draw_seed, named_values, stream
+from .inversion import exact_ends, plausible, sampled_ends
+from .landscape import Survey, switched_off
+from .ratio import Ratio, ToyRatio
+from .region import Region, find_region
+from .reports import label_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,22 +70,15 @@ class NeymanConstruction:
         workers: int | None = None,
     ) -> None:
         self.likelihood = require_likelihood(likelihood, "NeymanConstruction")
-        keys = list(poi) if isinstance(poi, Iterable) and not isinstance(poi, str) else [poi]
-        self._indices = [likelihood.index(key) for key in keys]
+        self._indices = positions(likelihood, poi)
         self.parameters = tuple(likelihood.free_parameters[k] for k in self._indices)
-        if len(set(self._indices)) != len(keys) or len(keys) not in (1, 2):
-            names = [p.name for p in self.parameters]
+        self.ordering, self.toys = one_of(ordering, ORDERINGS, "ordering"), toy_count(toys)
+        self._tails = ORDERINGS[ordering]
+        if len(self.parameters) > (2 if ordering == "feldman-cousins" else 1):
             raise ValueError(
-                f"A construction is for one parameter or two different ones, not {names}."
+                "A construction is for one parameter, or with the 'feldman-cousins' ordering for "
+                f"two; got {[p.name for p in self.parameters]} and '{ordering}'."
             )
-        if ordering not in ORDERINGS:
-            raise ValueError(f"The ordering is one of {list(ORDERINGS)}, not {ordering!r}.")
-        if len(keys) == 2 and ORDERINGS[ordering] != (0,):
-            raise ValueError(
-                f"Two parameters have no '{ordering}' ordering; use 'feldman-cousins'."
-            )
-        self.ordering, self._tails = ordering, ORDERINGS[ordering]
-        self.toys = None if toys is None else whole_number(toys, "toys")
         self._seed, self._runner = draw_seed(rng), Toys([likelihood], workers)
 
     @cached_property
@@ -81,8 +86,7 @@ class NeymanConstruction:
         """With the surveys that it takes to find the lowest minimum of the data and of toys."""
         likelihood, indices = self.likelihood, self._indices
         likelihood.toy(likelihood.values_at(Ratio(likelihood, indices).best), rng=0)  # or raises
-        off = likelihood.objective.start.copy()
-        off[indices] = np.clip(0.0, *np.transpose([p.bounds for p in self.parameters]))
+        off = switched_off(likelihood.objective, indices[0])
         hidden = Survey.of_undetermined(likelihood, off, indices[0]) if len(indices) == 1 else None
         surveys = [hidden] if hidden else []
         wide = Survey.of_bounds(likelihood.objective, indices)
@@ -91,8 +95,7 @@ class NeymanConstruction:
         thorough = Ratio(likelihood, indices, [*surveys, wide])
         quick = Ratio(likelihood, indices, surveys, thorough.best[None])
         # The survey of the whole range is kept only if it helps some toy.
-        ends = np.array([tuple(interval) for interval in quick.profile.minos(4.0)])
-        points = quick.hypotheses(np.r_[ends.T, quick.best[None, indices]])[1]
+        points = quick.hypotheses(np.r_[quick.minos(4.0).T, quick.best[None, indices]])[1]
         jobs = [
             Job(ratio.of_toys(point), named_values(likelihood, point), _PILOT_TOYS, (k,))
             for k, point in enumerate(points[np.isfinite(likelihood.objective.value(points))])
@@ -173,7 +176,7 @@ class NeymanConstruction:
         if points is None:
             low, high = plausible(ratio, (math.sqrt(chdtri(1, alpha)) + 1.5) ** 2)
         else:
-            given = np.sort([poi.checked(point) for point in points])
+            given = np.sort(read_values(poi, points))
             low, high = given[[0, -1]]
         counts = Counts.between(ratio, self._tails, low, high)
         values = np.linspace(low, high, 400 if counts else 25) if points is None else given
@@ -182,17 +185,8 @@ class NeymanConstruction:
         else:
             sampled = self._sampled(alpha)
             found, (outcome, observed) = sampled.accept(values, alpha), sampled.outcome()
-        return Belt(
-            poi,
-            cl,
-            values,
-            found.lower,
-            found.upper,
-            found.p_values,
-            found.probability,
-            outcome,
-            observed,
-        )
+        table = found.lower, found.upper, found.p_values, found.probability
+        return Belt(poi, cl, values, *table, outcome, observed)
 
     def region(
         self, cl: float = ONE_SIGMA, points: Sequence[Iterable[float]] | None = None
@@ -202,12 +196,10 @@ class NeymanConstruction:
             raise ValueError("region() is for two parameters; for one use interval().")
         axes = None
         if points is not None:
-            if len(points) != 2:
+            lists = list(points) if is_list(points) else []
+            if len(lists) != 2:
                 raise ValueError("points holds two lists of values, one for each parameter.")
-            axes = [
-                np.unique([p.checked(v) for v in a])
-                for p, a in zip(self.parameters, points, strict=True)
-            ]
+            axes = [np.unique(values) for values in map(read_values, self.parameters, lists)]
             if min(map(len, axes)) < 2:
                 raise ValueError("A region needs at least two values of each parameter.")
         return find_region(self._sampled(1 - confidence_level(cl)), cl, axes)
@@ -220,28 +212,30 @@ class NeymanConstruction:
         It is exact for one count or measurement. Otherwise `experiments` datasets are drawn, with
         the other parameters at `values` or else fitted, and each is treated as the data would be.
         """
-        if np.ndim(value) > (len(self.parameters) > 1):
-            return np.array(
-                [self.coverage(one, cl, values=values, experiments=experiments) for one in value]
-            )
+        true = read_points(self.parameters, value)
+        if true.ndim > 1:
+            rows = true[..., 0] if len(self.parameters) == 1 else true
+            found = [self.coverage(row, cl, values=values, experiments=experiments) for row in rows]
+            return np.array(found)
+        true = np.array([p.checked(v) for p, v in zip(self.parameters, true, strict=True)])
         alpha, ratio = 1 - confidence_level(cl), self._ratio
-        true = np.array(
-            [p.checked(v) for p, v in zip(self.parameters, np.atleast_1d(value), strict=True)]
-        )
         counts = None if values else Counts.between(ratio, self._tails, true[0], true[0])
         if counts:
             return Coverage(counts.accept(true, alpha).probability[0])
         sampled = self._sampled(alpha)
         if sampled.count is None and not values:
             return Coverage(sampled.accept(true, alpha).probability[0])
-        point = ratio.generating(true)
-        truth = named_values(self.likelihood, point)
-        truth |= {
-            p.name: v
-            for p, v in given_values(values, self.likelihood.parameters).items()
-            if p not in self.parameters
-        }
-        count = whole_number(experiments, "experiments")
+        others = given_values(values, self.likelihood.parameters)
+        truth = named_values(self.likelihood, ratio.generating(true))
+        truth |= {p.name: v for p, v in others.items() if p not in self.parameters}
+        return self._measured_coverage(
+            sampled, truth, alpha, whole_number(experiments, "experiments")
+        )
+
+    def _measured_coverage(
+        self, sampled: Sampled, truth: dict[str, float], alpha: float, count: int
+    ) -> Coverage:
+        ratio, true = self._ratio, [truth[p.name] for p in self.parameters]
         sampled.count = sampled.count or 2000
         point = np.array([truth[p.name] for p in self.likelihood.free_parameters])
         job = Job(_Experiments(ratio.of_toys(point)), truth, count, stream(self._seed, -1, *true))
@@ -265,7 +259,8 @@ class NeymanConstruction:
         self, values: Iterable[float], cl: float = ONE_SIGMA, ax: Axes | None = None
     ) -> Axes:
         """Draw `coverage` at these values."""
-        poi, points = self._poi("plot_coverage()"), np.sort(list(values))
+        poi = self._poi("plot_coverage()")
+        points = np.sort(read_values(poi, values))
         found = [self.coverage(point, cl) for point in points]
         errors = [coverage.error for coverage in found]
         return inference.plot_coverage(points, found, errors, cl, xlabel=label_of(poi), ax=ax)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,24 +10,25 @@ from typing import Any
 import numpy as np
 
 from .. import fitting
-from ..fitting import Minima
+from ..fitting import Interval, Minima
 from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood, FitResult
 from ..likelihood.result import raising_fit_error
 from ..likelihood.weights import profile_scales
 from ..model import Parameter
+from ..model.variables import resolve
 from .blocks import Rows
-from .landscape import Survey, best_start, lowest
+from .landscape import Survey, lowest
 
-
-def require_likelihood(likelihood: Any, owner: str) -> BaseLikelihood:
-    if not isinstance(likelihood, BaseLikelihood):
-        raise TypeError(f"{owner} takes a likelihood, not {type(likelihood).__name__}.")
-    return likelihood
+#: The numbers of the datasets of a likelihood that is no batch of toys.
+OBSERVED = np.zeros(1, dtype=np.int64)
 
 
 class Ratio:
-    """t = 2 [min nll with the parameters at `indices` held − min nll], or a `FitError`."""
+    """t = 2 [min nll with the parameters at `indices` held − min nll], or a `FitError`.
+
+    `moved` gives fixed parameters other values, which is much cheaper than another likelihood.
+    """
 
     def __init__(
         self,
@@ -35,20 +36,30 @@ class Ratio:
         indices: Sequence[int],
         surveys: Sequence[Survey] = (),
         starts: Array | None = None,
+        moved: Mapping[Parameter, float] | None = None,
     ) -> None:
         self.likelihood, self.indices = likelihood, list(indices)
-        self.surveys, self._starts = tuple(surveys), starts
-        self.parameters: tuple[Parameter, ...] = tuple(
-            likelihood.free_parameters[k] for k in indices
-        )
+        self.parameters = tuple(likelihood.free_parameters[k] for k in indices)
+        self.surveys, self._starts, self._moved = tuple(surveys), starts, dict(moved or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ratio, (self.likelihood, self.indices, self.surveys, self._starts)
+        return Ratio, (self.likelihood, self.indices, self.surveys, self._starts, self._moved)
+
+    @cached_property
+    def objective(self) -> fitting.Objective:
+        if not self._moved:
+            return self.likelihood.objective
+        return self.likelihood.objective_with(resolve(self._moved, self.likelihood.parameters))
 
     @cached_property
     def profile(self) -> fitting.Profile:
-        likelihood, objective = self.likelihood, self.likelihood.objective
-        starts = best_start(likelihood, self.surveys) if self._starts is None else self._starts
+        likelihood, objective, starts = self.likelihood, self.objective, self._starts
+        if starts is None and self.surveys:
+            starts = lowest(
+                objective, likelihood.minimum().point, OBSERVED, (), self.surveys
+            ).points
+        elif starts is None and self._moved:
+            starts = objective.start
         minimum = (
             likelihood.minimum()
             if starts is None
@@ -84,16 +95,15 @@ class Ratio:
             found = self.profile.fits(values)
         if any(survey.refit for survey in self.surveys):
             rows = np.arange(len(found.values))
-            objective = self.likelihood.objective
-            found.improve(
-                rows, lowest(objective, found.points, 0 * rows, self.indices, self.surveys)
-            )
+            again = lowest(self.objective, found.points, 0 * rows, self.indices, self.surveys)
+            found.improve(rows, again)
         return found
 
     def of(self, held: Minima) -> Array:
         """t for those fits; for weighted events, rescaled to agree with the corrected error."""
         statistic = np.maximum(2 * (held.values - self.profile.minimum.value), 0.0)
-        return statistic * self.scale() if statistic.any() else statistic
+        rescaled = self.likelihood.weighted and statistic.any()
+        return statistic * self.scale() if rescaled else statistic
 
     def __call__(self, values: Any) -> Array:
         return self.of(self.held(values))
@@ -101,10 +111,21 @@ class Ratio:
     def with_slopes(self, values: Array) -> tuple[Array, Array]:
         """t and dt/dμ, for one parameter and no weights; the slope is NaN unless t is smooth."""
         held = self.held(values)
-        smooth = self.likelihood.objective.smoothness == fitting.Smoothness.EXACT
+        smooth = self.objective.smoothness == fitting.Smoothness.EXACT
         return self.of(held), held.gradient[:, self.indices[0]] * (2 if smooth else np.nan)
 
+    def interval(self, level: float) -> Interval:
+        """All values of one parameter with t below the level."""
+        with raising_fit_error(self.likelihood):
+            return self.profile.interval(level / self.scale())
+
+    def minos(self, level: float) -> Array:
+        """For each parameter, the ends of the valley around the best point, (k, 2)."""
+        with raising_fit_error(self.likelihood):
+            return np.array([tuple(ends) for ends in self.profile.minos(level / self.scale())])
+
     def scale(self) -> float:
+        """The factor on −2 Δ ln L that weighted events need."""
         scale = profile_scales(self.likelihood, self.profile.minimum)[self.indices[0]]
         if not 0 < scale < np.inf:
             raise ValueError(
@@ -116,10 +137,10 @@ class Ratio:
     def hypotheses(self, values: Any) -> tuple[Array, Array]:
         """t at each value, and the point at which data are generated under that hypothesis."""
         held = self.held(values)
-        points = held.points.copy()
-        # Where the data rule a value out whatever the other parameters, those keep their best.
-        others = np.setdiff1d(np.arange(len(self.best)), self.indices)
-        points[np.ix_(~np.isfinite(held.values), others)] = self.best[others]
+        points, impossible = held.points.copy(), held.values == np.inf
+        if impossible.any():  # then no fit says where the other parameters are
+            others = np.setdiff1d(np.arange(len(self.best)), self.indices)
+            points[np.ix_(impossible, others)] = self.best[others]
         return self.of(held), points
 
     def generating(self, value: Any) -> Array:
@@ -127,8 +148,8 @@ class Ratio:
 
     def asimov(self, point: Array) -> Ratio:
         """The same ratio for the data expected at a point."""
-        expected = self.likelihood.asimov(self.likelihood.values_at(point))
-        return Ratio(expected, self.indices, starts=point[None])
+        expected = self.likelihood.asimov(self.likelihood.values_at(point) | self._moved)
+        return Ratio(expected, self.indices, starts=point[None], moved=self._moved)
 
     def of_toys(self, tested: Array, truth: Array | None = None) -> ToyRatio:
         """The work that finds t at the point `tested`, for toys drawn there or at `truth`."""

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from ..display import Report, Result, Table, format_measurement, inference, level_label
+from ..display import Report, Result, Table, inference, level_label
 from ..fitting.objective import Array
 from ..model import Parameter
-from .profile import label_of
+from .reports import count_failed, failure_warning, label_of, on_scale, toys_line, with_error
 from .tails import TIE, Tail
 
 if TYPE_CHECKING:
@@ -23,29 +23,6 @@ if TYPE_CHECKING:
 #: The deviations of the background-only data at which expected results are given.
 BANDS = np.arange(-2.0, 3.0)
 BAND_NAMES = ("−2σ", "−1σ", "median", "+1σ", "+2σ")
-
-
-def with_error(value: float, error: float) -> str:
-    return "{} ± {}".format(*format_measurement(value, error)) if error else f"{value:.6g}"
-
-
-def toys_line(*samples: Array | None) -> str:
-    """How a result was found, given its toys' statistics, which are NaN where a fit failed."""
-    drawn = [sample for sample in samples if sample is not None]
-    if not drawn:
-        return "From the asymptotic formulae"
-    counts = " + ".join(str(len(sample)) for sample in drawn)
-    return f"From {counts} toys, of which {count_failed(*drawn)} failed"
-
-
-def count_failed(*samples: Array | None) -> int:
-    return sum(int(np.isnan(sample).sum()) for sample in samples if sample is not None)
-
-
-def failure_warning(failed: int, total: int) -> str | None:
-    if failed <= 0.01 * total:
-        return None
-    return f"{failed / total:.1%} of the toys failed; they count as more extreme than the data"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,8 +64,13 @@ class TestResult(Result):
         )
 
     @property
+    def toys(self) -> int:
+        """How many toys were fitted under the null hypothesis."""
+        return 0 if self.null_toys is None else len(self.null_toys)
+
+    @property
     def failed(self) -> int:
-        """How many toys' fits failed."""
+        """How many of those fits failed."""
         return count_failed(self.null_toys)
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -97,13 +79,10 @@ class TestResult(Result):
             self._samples(),
             self.statistic,
             dof=self._dof(),
-            xlabel=self._symbol(),
+            xlabel=inference.statistic_label(self.statistic_name),
             ax=ax,
             share=0.5 if self.statistic_name == "q0" else 1.0,
         )
-
-    def _symbol(self) -> str:
-        return inference.statistic_label(self.statistic_name)
 
     def _samples(self) -> dict[str, Array]:
         return {} if self.null_toys is None else {"Null hypothesis": self.null_toys}
@@ -113,15 +92,19 @@ class TestResult(Result):
         return 1
 
     def _lines(self) -> list[str]:
-        p_value = with_error(self.p_value, self.p_error)
+        # Above one half, p has a negative "significance", which says nothing more.
+        sigmas = f", significance {self.significance:.2f} σ" * (self.significance >= 0)
         return [
-            f"p = {p_value}, significance {self.significance:.4g} σ",
-            f"{self.statistic_name} = {self.statistic:.6g}",
-            toys_line(self.null_toys),
+            f"p = {with_error(self.p_value, self.p_error)}{sigmas}",
+            f"{self.statistic_name} = {self.statistic:.4g}",
+            *self._details(),
         ]
 
+    def _details(self) -> list[str]:
+        return [toys_line(self.toys, self.failed)]
+
     def _report(self) -> Report:
-        warning = failure_warning(self.failed, 0 if self.null_toys is None else len(self.null_toys))
+        warning = failure_warning(self.toys, self.failed)
         if not self.resolved:
             warning = "unresolved: no toy is as extreme as the data, so p is only an upper bound"
         return Report(self.title, self._lines(), warning=warning)
@@ -180,11 +163,11 @@ class CLsResult(Result):
     def _report(self) -> Report:
         lines = [
             f"CLs+b = {with_error(self.clsb, self.clsb_error)}, "
-            f"CLb = {with_error(self.clb, self.clb_error)}, q = {self.statistic:.6g}",
-            toys_line(self.signal_toys, self.background_toys),
+            f"CLb = {with_error(self.clb, self.clb_error)}, q = {self.statistic:.4g}",
+            toys_line(self.toys, self.failed),
         ]
-        table = Table(["", *BAND_NAMES], [["expected", *(f"{v:.4g}" for v in self.expected)]])
-        warning = failure_warning(self.failed, self.toys)
+        table = Table(["", *BAND_NAMES], [["expected", *(f"{v:.3g}" for v in self.expected)]])
+        warning = failure_warning(self.toys, self.failed)
         if not self.resolved:
             warning = "unresolved: too few toys are as extreme as the data. Use more toys"
         title = f"CLs at {self.poi.name} = {self.value:g}: {with_error(self.cls, self.cls_error)}"
@@ -226,7 +209,9 @@ class CLsScan(Result):
         )
 
     def _report(self) -> Report:
-        rows = [[f"{v:.4g}" for v in (r.value, r.cls, *r.expected)] for r in self.results]
+        rows = [
+            [f"{r.value:.5g}", *(f"{v:.3g}" for v in (r.cls, *r.expected))] for r in self.results
+        ]
         return Report("CLs scan", [], [Table([self.poi.name, "observed", *BAND_NAMES], rows)])
 
 
@@ -280,11 +265,18 @@ class UpperLimit(Result):
         """Draw CLs against the parameter, with its expected bands and the limit."""
         return self.scan.plot(ax, cl=self.cl, limit=self.observed, **options)
 
+    def cells(self) -> list[str]:
+        """The observed limit, then the expected ones, as text."""
+        limits = np.r_[self.observed, self.expected]
+        spread = np.ptp(limits[np.isfinite(limits)])
+        return [
+            with_error(limit, error) if error else on_scale(limit, spread)
+            for limit, error in zip(limits, [self.error, *self.expected_errors], strict=True)
+        ]
+
     def _report(self) -> Report:
-        limit = with_error(self.observed, self.error)
-        how = f"From {self.toys} toys, of which {self.failed} failed" if self.toys else toys_line()
-        cells = map(with_error, self.expected, self.expected_errors)
-        warning = failure_warning(self.failed, self.toys)
+        (limit, *cells), how = self.cells(), toys_line(self.toys, self.failed)
+        warning = failure_warning(self.toys, self.failed)
         if math.inf > max(self.observed, self.expected[-1]) > self.poi.upper:
             warning = f"some limits lie above the parameter's bound, {self.poi.upper:g}"
         title = f"{self.poi.name} < {limit} at {level_label(self.cl)} (CLs)"

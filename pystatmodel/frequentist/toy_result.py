@@ -21,9 +21,9 @@ from ..fitting.matrices import Mask
 from ..fitting.objective import Array
 from ..likelihood.by_name import ByName
 from ..likelihood.result import ONE_SIGMA
+from .arguments import confidence_level, whole_number
 from .blocks import Seed
-from .profile import confidence_level
-from .results import with_error
+from .reports import counted, with_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,6 +91,7 @@ class ToyResult(Result):
 
     def head(self, count: int) -> ToyResult:
         """The first `count` toys."""
+        count = whole_number(count, "The number of toys")
         values, errors = (
             ByName((k, c[:count]) for k, c in m.items()) for m in (self.values, self.errors)
         )
@@ -153,6 +154,8 @@ class ToyResult(Result):
             **{key: np.array(list(getattr(self, key).values())) for key in _TABLES},
         }
         target = Path(path).resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"Cannot save toys in {target.parent}: make that folder first.")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
             draft = Path(folder, "toys")
             with draft.open("wb") as file:
@@ -249,7 +252,9 @@ class ToyResult(Result):
                 width, share = _variance(self.pulls[name]) ** 0.5, coverage[name]
                 mean = with_error(_mean(self.pulls[name]), width / count**0.5)
                 covered = with_error(share, (share * (1 - share) / count) ** 0.5)
-                pulls.append([name, mean, with_error(width, width / (2 * count) ** 0.5), covered])
+                pulls.append(
+                    [name, mean, with_error(width, _width_error(self.pulls[name])), covered]
+                )
         tables = [Table(["parameter", "truth", "bias", "variance", "MSE", "Cramér-Rao"], estimates)]
         if pulls:
             tables.append(Table(["parameter", "pull mean", "pull width", "coverage of ±1σ"], pulls))
@@ -257,8 +262,8 @@ class ToyResult(Result):
         warning = (
             f"{share:.1%} of the toys failed, which may bias the rest" if share > 0.01 else None
         )
-        lines = [f"{len(self)} toys, of which {self.failed} failed; estimator: {self.estimator}"]
-        return Report("Toy study", lines, tables, warning)
+        line = f"{counted(len(self), 'toy')}, of which {self.failed} failed"
+        return Report("Toy study", [f"{line}; estimator: {self.estimator}"], tables, warning)
 
 
 _TABLES = ("values", "errors", "truth", "cramer_rao")
@@ -272,3 +277,12 @@ def _mean(column: Any) -> float:
 def _variance(column: Array) -> float:
     kept = column[np.isfinite(column)]
     return float(kept.var(ddof=1)) if len(kept) > 1 else np.nan
+
+
+def _width_error(column: Array) -> float:
+    """The error of the standard deviation, from the fourth moment: pulls can have long tails."""
+    variance, count = _variance(column), np.isfinite(column).sum()
+    if not variance > 0:
+        return variance
+    kurtosis = _mean(((column - _mean(column)) / variance**0.5) ** 4)
+    return float(variance / count * (kurtosis - (count - 3) / (count - 1))) ** 0.5 / 2

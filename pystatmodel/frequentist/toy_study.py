@@ -18,9 +18,9 @@ from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood, FitError, FitResult, FitWarning
 from ..likelihood.by_name import ByName
 from ..model.variables import Values, resolve
-from .blocks import Job, Rows, Seed, Toys, draw_seed, join, whole_number
+from .arguments import require_likelihood, whole_number
+from .blocks import Job, Rows, Seed, Toys, draw_seed, join
 from .landscape import Survey, lowest
-from .ratio import require_likelihood
 from .toy_result import ToyResult
 
 _CHECKPOINT_SECONDS = 2.0
@@ -207,6 +207,8 @@ def _read_estimate(answer: Any, free: list[str]) -> dict[str, tuple[float, float
             k: (answer.values[k] if answer.valid else np.nan, e) for k, e in answer.errors.items()
         }
     try:
+        if answer is None or (isinstance(answer, Mapping) and not answer):
+            raise TypeError
         if not isinstance(answer, Mapping):
             numbers = np.asarray(answer, dtype=np.float64)
             if numbers.size == 1 or (numbers.shape == (2,) and len(free) == 1):

@@ -16,7 +16,7 @@ from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood
 from .asymptotic import Asymptotic
 from .blocks import Job, Rows, Seed, Toys, named_values, stream
-from .landscape import Survey
+from .landscape import Survey, switched_off
 from .ratio import Ratio, ToyRatio
 from .results import BANDS, CLsResult, CLsScan, TestResult, UpperLimit
 from .roots import noisy_crossing
@@ -44,37 +44,44 @@ class _Exclusion:
             return {"q": np.where(above, 0.0, found["t"]), "log_ratio": nll[0] - nll[1]}
 
 
+class _Pool:
+    """The toys of both hypotheses at one value, each with a weight under either."""
+
+    def __init__(self, signal: Rows, background: Rows, observed: float, reweight: bool) -> None:
+        q = np.nan_to_num(np.concatenate([signal["q"], background["q"]]), nan=np.inf, posinf=np.inf)
+        log_ratio = np.repeat([np.inf, -np.inf], len(signal["q"]))
+        if reweight:  # a toy speaks for both, in proportion to its likelihood under each
+            own = np.concatenate([signal["log_ratio"], background["log_ratio"]])
+            log_ratio = np.where(np.isnan(own), log_ratio, own)
+        order = np.argsort(-q, kind="stable")
+        self._q, self._observed, self._groups = q[order], observed, order % _GROUPS
+        self._weights = expit(np.outer([1, -1], log_ratio[order]))
+        #: Five expected values of CLs, then the observed one; NaN if the toys do not reach that.
+        self.cls = self._estimate(self._weights)
+        if np.count_nonzero(as_extreme(self._q, observed) & (self._weights[1] > 0)) < 3:
+            self.cls[-1] = np.nan
+
+    def _estimate(self, weights: Array) -> Array:
+        q, (clsb, clb) = self._q, weights.cumsum(axis=1)
+        # A deficit, at −2σ, is a large q.
+        expected = q[np.minimum(np.searchsorted(clb, ndtr(BANDS) * clb[-1]), len(q) - 1)]
+        ends = np.searchsorted(-q, TIE - (1 - TIE) * np.append(expected, self._observed), "right")
+        with np.errstate(invalid="ignore", divide="ignore"):
+            cls = clsb[ends - 1] / clsb[-1] * clb[-1] / clb[ends - 1]
+        return np.where(ends > 0, np.minimum(cls, 1.0), np.nan)
+
+    @cached_property
+    def errors(self) -> Array:
+        """Those of `cls`, by the jackknife."""
+        parts = [self._estimate(self._weights * (self._groups != k)) for k in range(_GROUPS)]
+        return np.sqrt(_GROUPS - 1) * np.std(parts, axis=0)
+
+
 class _Point(NamedTuple):
-    """The toys at one value, and from them CLs with its errors: five expected, then observed."""
+    """CLs at one value: from counting toys, and from their pool."""
 
     result: CLsResult
-    cls: Array
-    errors: Array
-
-
-def pooled_cls(q: Array, signal: Array, background: Array, observed: float) -> tuple[Array, Array]:
-    """Expected and observed CLs, and their jackknife errors, from toys with a weight under each
-    hypothesis. The observed one is NaN if the toys do not reach it."""
-    order = np.argsort(-np.where(np.isnan(q), np.inf, q), kind="stable")
-    q, signal, background = q[order], signal[order], background[order]
-    descending = np.where(np.isnan(q), np.inf, q)
-    groups = order % _GROUPS
-
-    def estimate(kept: Array) -> Array:
-        clsb, clb = (np.r_[0, np.cumsum(w * kept)] for w in (signal, background))
-        # A deficit, at −2σ, is a large q.
-        at = np.searchsorted(clb[1:], ndtr(BANDS) * clb[-1])
-        thresholds = np.r_[descending[np.minimum(at, len(q) - 1)], observed]
-        ends = np.searchsorted(-descending, TIE - (1 - TIE) * thresholds, side="right")
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.minimum(clsb[ends] / clsb[-1] * clb[-1] / clb[ends], 1.0)
-
-    parts = np.array([estimate(groups != k) for k in range(_GROUPS)])
-    errors = np.sqrt(_GROUPS - 1) * parts.std(axis=0)
-    found = estimate(np.ones(len(q)))
-    if np.count_nonzero(as_extreme(q, observed) & (background > 0)) < 3:
-        found[-1] = np.nan
-    return found, errors
+    pool: _Pool
 
 
 class ByToys:
@@ -90,9 +97,7 @@ class ByToys:
         """With a survey of the parameters that have many minima, if there are any."""
         plain, likelihood = self._plain, self.likelihood
         (index,) = plain.indices
-        point = likelihood.objective.start.copy()
-        point[index] = np.clip(0.0, *self.poi.bounds)
-        survey = Survey.of_undetermined(likelihood, point, index)
+        survey = Survey.of_undetermined(likelihood, switched_off(plain.objective, index), index)
         return Ratio(likelihood, [index], [survey]) if survey else plain
 
     def _job(self, work: Any, point: Array, count: int, *keys: float) -> Job:
@@ -112,9 +117,8 @@ class ByToys:
         if not one_sided:
             return float(observed), found["t"]
         below = (found["estimate"] <= value) & ~np.isnan(found["t"])
-        return float(observed * (ratio.estimate > value)) if observed else 0.0, np.where(
-            below, 0.0, found["t"]
-        )
+        q0 = float(observed) if ratio.estimate > value else 0.0
+        return q0, np.where(below, 0.0, found["t"])
 
     def discovery(self, null: float) -> TestResult:
         title = f"Discovery test of {self.poi.name} = {null:g}"
@@ -151,15 +155,7 @@ class ByToys:
         ]
 
     def _point(self, value: float, observed: float, signal: Rows, background: Rows) -> _Point:
-        count = len(signal["q"])
-        share = np.repeat([1.0, 0.0], count)
-        weights = share, 1 - share
-        if self.likelihood.reweights_toys:
-            # Every toy speaks for both hypotheses, in proportion to its likelihood under each.
-            log_ratio = np.r_[signal["log_ratio"], background["log_ratio"]]
-            log_ratio = np.where(np.isnan(log_ratio), np.where(share, np.inf, -np.inf), log_ratio)
-            weights = expit(log_ratio), expit(-log_ratio)
-        cls, errors = pooled_cls(np.r_[signal["q"], background["q"]], *weights, observed)
+        pool = _Pool(signal, background, observed, self.likelihood.reweights_toys)
         clsb, clb = Tail.of(signal["q"], observed), Tail.of(background["q"], observed)
         counted = clsb.p_value / clb.p_value
         result = CLsResult(
@@ -169,7 +165,7 @@ class ByToys:
             min(counted, 1.0),
             clsb.p_value,
             clb.p_value,
-            np.sort(cls[:-1]),
+            np.sort(pool.cls[:-1]),
             counted * float(np.hypot(clsb.error / clsb.p_value, clb.error / clb.p_value)),
             clsb.error,
             clb.error,
@@ -177,7 +173,7 @@ class ByToys:
             background["q"],
             resolved=bool(clsb.extreme and clb.extreme),
         )
-        return _Point(result, cls, errors)
+        return _Point(result, pool)
 
     def scan(self, values: Array, null: float) -> CLsScan:
         results = tuple(point.result for point in self._points(values.tolist(), null, self.count))
@@ -244,8 +240,8 @@ def _apart(values: Any, null: float) -> list[float]:
 
 def _straightened(points: Sequence[_Point], goal: float) -> tuple[Array, Array]:
     """Φ⁻¹(1 − CLs/2) − goal, which is nearly straight, and its errors; first for CLs = 1."""
-    cls = np.array([np.ones(len(BANDS) + 1), *(point.cls for point in points)])
-    errors = np.array([np.zeros(len(BANDS) + 1), *(point.errors for point in points)])
+    cls = np.array([np.ones(len(BANDS) + 1), *(point.pool.cls for point in points)])
+    errors = np.array([np.zeros(len(BANDS) + 1), *(point.pool.errors for point in points)])
     z = -ndtri(np.maximum(cls, 1e-300) / 2)
     errors = np.maximum(
         np.nan_to_num(errors) * (np.pi / 2) ** 0.5 * np.exp(np.minimum(z * z / 2, 600)), 1e-4
@@ -257,8 +253,8 @@ def _straightened(points: Sequence[_Point], goal: float) -> tuple[Array, Array]:
 
 def _pooled_result(point: _Point) -> CLsResult:
     """The point's result, with the estimate of CLs that the limit was found from."""
-    if np.isnan(point.cls[-1]):
+    if np.isnan(point.pool.cls[-1]):
         return point.result
     return dataclasses.replace(
-        point.result, cls=float(point.cls[-1]), cls_error=float(point.errors[-1])
+        point.result, cls=float(point.pool.cls[-1]), cls_error=float(point.pool.errors[-1])
     )

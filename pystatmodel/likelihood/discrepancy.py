@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-_SPARSE = 0.3
+
+@cache
+def _biases() -> tuple[np.ndarray, np.ndarray]:
+    """Some Poisson means, and the expected deviance of each, less one."""
+    small, large, counts = np.geomspace(1e-4, 20, 60), np.geomspace(25, 1e6, 40), np.c_[0:80]
+    chances = np.exp(counts * np.log(small) - small - scipy.special.gammaln(counts + 1))
+    deviances = 2 * (chances * scipy.special.kl_div(counts, small)).sum(axis=0)
+    return np.r_[small, large], np.r_[deviances - 1, 1 / (6 * large)]
 
 
 class Discrepancy(NamedTuple):
@@ -20,25 +28,28 @@ class Discrepancy(NamedTuple):
     pearson: float
     #: How many independent numbers were measured, auxiliary ones included.
     measurements: int
-    #: How many of them are counts that expect too little to add a degree of freedom's worth.
-    sparse: int = 0
     #: How many of them are one pass or fail, whose deviance follows from the fitted values alone.
     single_trials: int = 0
+    #: By how much the mean of `saturated` exceeds `measurements`, because counts are small.
+    bias: float = 0.0
+    #: By how much the variance of `pearson` exceeds that of χ², for the same reason.
+    excess_variance: float = 0.0
 
     @classmethod
     def of_counts(cls, observed: ArrayLike, expected: ArrayLike) -> Discrepancy:
         """For Poisson counts. A bin that expects nothing and holds nothing measures nothing.
 
-        >>> Discrepancy.of_counts([0, 4, 0], [2.0, 4.0, 0.0])
-        Discrepancy(saturated=4.0, pearson=2.0, measurements=2, sparse=0, single_trials=0)
+        >>> Discrepancy.of_counts([0, 4, 0], [2.0, 4.0, 0.0])[:3]
+        (4.0, 2.0, 2)
         """
         counts, means = np.broadcast_arrays(observed, expected)
         used = (counts > 0) | (means > 0)
         counts, means = counts[used], means[used]
-        with np.errstate(divide="ignore"):
-            pearson = np.sum((counts - means) ** 2 / means)
+        with np.errstate(divide="ignore", over="ignore"):
+            pearson, excess = np.sum((counts - means) ** 2 / means), np.sum(1 / means)
         saturated = 2 * scipy.special.kl_div(counts, means).sum()
-        return cls(float(saturated), float(pearson), len(counts), int(np.sum(means < _SPARSE)))
+        bias = np.interp(means, *_biases()).sum()
+        return cls(float(saturated), float(pearson), len(counts), 0, float(bias), float(excess))
 
     @classmethod
     def of_pulls(cls, pulls: ArrayLike) -> Discrepancy:

@@ -182,3 +182,15 @@ def test_results_survive_pickling():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_profile_takes_points_in_any_form():
+    profile = psm.ProfileLikelihood(measurement(3), s)
+    assert profile([{s: 1}, {"s": 2}]) == approx([4, 1])
+    assert profile(np.array([[0, 1], [2, 3]])) == approx(np.array([[9, 4], [1, 0]]), abs=1e-9)
+    assert profile.scan(v for v in (1, 2)).statistic == approx([4, 1])
+    assert len(profile.scan(np.int64(7)).points) == 7
+    with pytest.raises(TypeError, match=r"number for each of \['s'\]"):
+        profile("a")
+    with pytest.raises(ValueError, match="points must be a whole number"):
+        profile.scan(0)

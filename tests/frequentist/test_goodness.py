@@ -55,6 +55,28 @@ def test_sparse_histograms_take_toys():
     assert found.p_error > 0 and stats.chi2.sf(found.statistic, found.dof) > 0.999 > found.p_value
 
 
+def test_many_bins_of_a_few_events_are_not_rejected():
+    histogram = np.histogram(np.random.default_rng(1).uniform(0, 3, 2000), 1000, (0, 3))
+    fit = psm.Likelihood(psm.Uniform(y).extended(total), histogram).fit()
+    found = psm.goodness_of_fit(fit, rng=1)
+    assert stats.chi2.sf(found.statistic, found.dof) < 0.05 and found.p_value > 0.5
+    assert psm.goodness_of_fit(fit, "pearson").null_toys is None
+
+
+def test_one_event_in_a_far_tail_is_as_unlikely_as_its_expectation():
+    shape = psm.Template(y, (np.array([50, 50, 0.05]), EDGES))
+    fit = psm.Likelihood(shape.extended(total), ([50, 50, 1], EDGES)).fit()
+    found = psm.goodness_of_fit(fit, "pearson", rng=1)
+    assert found.p_value == approx(0.05, abs=3 * found.p_error)
+
+
+def test_a_redundant_parameter_takes_no_degree_of_freedom():
+    model = psm.Uniform(y).extended(total + psm.Parameter("more", 1))
+    with pytest.warns(psm.FitWarning):
+        fit = psm.Likelihood(model, ([40, 55, 31], EDGES)).fit()
+    assert psm.goodness_of_fit(fit).dof == 2
+
+
 def test_statistics_of_events_against_scipy():
     data = np.random.default_rng(1).normal(0.1, 1, 60)
     fit, levels = measurement(data, 0).fit(), np.sort(stats.norm.cdf(data))

@@ -100,6 +100,13 @@ def test_toys_give_the_gaussian_belt():
         assert found.upper_error < 0.03 and len(found.segments) == 1
 
 
+@pytest.mark.parametrize("cl", [0.9, 0.99])
+def test_one_decay_time_gives_an_interval_over_decades(cl):
+    model = psm.Exponential(psm.Observable("t", 0), -1 / s)
+    found = psm.NeymanConstruction(psm.Likelihood(model, 2), s, ordering="central").interval(cl)
+    assert tuple(found) == approx(-2 / np.log([(1 - cl) / 2, (1 + cl) / 2]), rel=1e-3)
+
+
 def test_disjoint_intervals():
     mu = psm.Parameter("mu", 1, bounds=(-10, 10))
     for likelihood in (measurement(9, mu**2), psm.Likelihood(psm.Poisson(n, mu**2), 10)):
@@ -171,6 +178,9 @@ def test_oscillations_take_the_lowest_of_many_minima():
         (lambda: psm.NeymanConstruction(count(1.5, 1), s).interval(), "whole count"),
         (lambda: psm.NeymanConstruction(on_off(5, 3), s, toys=10).interval(0.95), "10 toys"),
         (lambda: psm.NeymanConstruction(on_off(5, 3), [s, "b"]).interval(), "region"),
+        (lambda: psm.NeymanConstruction(on_off(5, 3), [s, "b"]).coverage(1), "each of"),
+        (lambda: psm.NeymanConstruction(on_off(5, 3), [s, "b"]).region(0.9, 5), "two lists"),
+        (lambda: psm.NeymanConstruction(count(1, 1), s).belt(0.9, []), "at least one"),
     ],
 )
 def test_bad_input(call, words):

@@ -40,10 +40,22 @@ def line(ax, label):
 def test_tests_mark_the_observed_statistic(make):
     result = make()
     assert line(drawn(result.plot), "Observed").get_xdata()[0] == approx(result.statistic)
-    assert (
-        f"{result.statistic:.6g}" in repr(result)
-        and f"{result.statistic:.6g}" in result._repr_html_()
+    shown = f"= {result.statistic:.4g}"
+    assert shown in repr(result) and shown in result._repr_html_()
+
+
+def test_reports_show_only_digits_that_mean_something():
+    test = psm.HypoTest(count(370, 340), s)
+    assert "p = 0.0544, significance 1.60 σ" in repr(test.discovery())
+    assert "s < 63.1 at 95% CL" in repr(test.upper_limit())
+    assert "significance" not in repr(psm.goodness_of_fit(count(101, 99).fix(s).fit()))
+
+
+def test_toys_of_a_nested_test_are_drawn_beside_chi_squared():
+    inside, edge = (
+        psm.HypoTest.between(COUNT.fix({s: value}), COUNT, toys=50, rng=1) for value in (4, 0)
     )
+    assert [len(drawn(test.plot).lines) for test in (inside, edge)] == [2, 1]
 
 
 @pytest.mark.parametrize("toys", [None, 300])

@@ -224,3 +224,12 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same():
     assert_same(fitted, psm.ToyStudy(uncertain_count(7, 3, 1)).run(3000, rng=1))
     study = psm.ToyStudy(FIFTY, estimator=lambda data: np.median(data["x"]))
     assert_same(medians, study.run(1280, rng=1))
+
+
+def test_the_error_of_a_pull_width_allows_for_long_tails():
+    mu = psm.Parameter("mu", 0)
+    model = psm.Laplace(psm.Observable("z"), mu, 0.5**0.5)
+    study = psm.ToyStudy(psm.Likelihood(model, 0), estimator=lambda data: (data["z"][0], 1))
+    # A kurtosis of 6 gives √(5 / 4n) = 0.025, where Gaussian pulls would give 0.016.
+    error = repr(study.run(2000, rng=1)).splitlines()[-1].split("±")[2].split()[0]
+    assert float(error) == approx(0.025, abs=0.004)

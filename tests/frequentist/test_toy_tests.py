@@ -144,10 +144,33 @@ def search():
 
 def test_local_results_are_those_at_a_fixed_mass(search):
     few = psm.Search(search.likelihood, s, "mass", [3, 4, 7])
-    fixed = psm.HypoTest(bump(14, 300), s)
-    assert few.local().p_values[1] == approx(fixed.discovery().p_value)
-    assert few.limits().expected[1] == approx(fixed.upper_limit().expected)
-    assert few.limits().observed[1] == approx(fixed.upper_limit().observed)
+    results = few.local().results, few.limits().results
+    for mass, local, limit in zip(few.points, *results, strict=True):
+        fixed = psm.HypoTest(search.likelihood.fix({"mass": mass}), s)
+        assert local.p_value == approx(fixed.discovery().p_value, rel=1e-5)
+        assert limit.expected == approx(fixed.upper_limit().expected)
+        assert limit.observed == approx(fixed.upper_limit().observed)
+
+
+def test_a_search_whose_background_moves_too():
+    place = psm.Parameter("place", 0, bounds=(0, 2))
+    search = psm.Search(measurement(3, s + place), s, place, 3)
+    assert search.local().significances == approx([3, 2, 1])
+    with pytest.raises(ValueError, match="nothing else"):
+        search.global_significance()
+
+
+def test_a_blinded_parameter_is_not_tested():
+    mu, other = psm.Parameter("mu", 0), psm.Parameter("other", 0, bounds=(-1, 1))
+    likelihood = measurement(1, psm.blind(mu, "closed", 5)) + psm.GaussianConstraint(other, 1, 1)
+    for call in (
+        lambda: psm.HypoTest(likelihood, mu),
+        lambda: psm.Search(likelihood, mu, other),
+        lambda: psm.HypoTest.between(likelihood.fix({mu: 0}), likelihood),
+    ):
+        with pytest.raises(ValueError, match="'mu' is blinded"):
+            call()
+    assert psm.HypoTest(likelihood, other).test(0).statistic == approx(1)
 
 
 def test_the_look_elsewhere_effect_three_ways(search):
