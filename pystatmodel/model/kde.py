@@ -87,7 +87,7 @@ class KDE(PDF):
         for axis, v in enumerate(self.variables):
             kept = _mirrored(kept, axis, v.lower, v.upper, self.bandwidths[axis])
         #: With their mirror images, and with their heights for weights.
-        self._kernels = kept = kept._replace(weights=kept.weights / kept.stretches ** len(kept[0]))
+        self.kernels = kept = kept._replace(weights=kept.weights / kept.stretches ** len(kept[0]))
         if self._flat:
             x, widths = self.variables[0], self.bandwidths[0] * kept.stretches
             self._table = KernelTable(kept.centres[0], kept.weights, widths, x.lower, x.upper)
@@ -129,8 +129,8 @@ class KDE(PDF):
                 return self._table.area(*map(lift, box[self.variables[0]]))
             return where(inside, self._table.density(self.coordinates[0]), 0)
         k, term = Symbol("k", column=True), ONE
-        stretch = take(self._kernels.stretches, k) if self.adaptive else ONE
-        axes = zip(self.variables, self.coordinates, self._kernels.centres, strict=True)
+        stretch = take(self.kernels.stretches, k) if self.adaptive else ONE
+        axes = zip(self.variables, self.coordinates, self.kernels.centres, strict=True)
         for (v, at, centres), bandwidth in zip(axes, self.bandwidths, strict=True):
             centre, width = take(centres, k), bandwidth * stretch
             if v in box:
@@ -138,7 +138,7 @@ class KDE(PDF):
                 term *= normal_probability(*ends) * (math.sqrt(2 * math.pi) * width)
             else:
                 term *= exp(-0.5 * ((at - centre) * (1 / width)) ** 2)
-        weights = self._kernels.weights
+        weights = self.kernels.weights
         return where(inside, grid_sum(stable(term), k, np.arange(len(weights)), weights), 0)
 
     def shape_integral(self, box: Box) -> Expression:

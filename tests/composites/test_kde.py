@@ -104,3 +104,23 @@ def test_a_shifted_estimate():
 def test_bad_input(sample, options, message):
     with pytest.raises(ValueError, match=message):
         psm.KDE(x, sample, **options)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_adaptive_widths(dimensions, tmp_path):
+    rng, width = np.random.default_rng(5), 0.05
+    xs = [psm.Observable("x", 0), psm.Observable("y")][:dimensions]
+    sample = np.column_stack([rng.lognormal(0, 1.5, 200), rng.normal(size=200)])[:, :dimensions]
+
+    def estimate(at, widths):
+        images = (sample, sample * [-1, 1][:dimensions])
+        return sum(stats.norm.pdf(at[:, None], c, widths).prod(-1).mean(-1) for c in images)
+
+    pilot = estimate(sample, width)
+    widths = width * np.sqrt(stats.gmean(pilot) / pilot)[:, None]
+    model = psm.KDE(xs, dict(zip(xs, sample.T, strict=True)), bandwidth=width, adaptive=True)
+    at = dict(zip(xs, (sample * 1.01).T, strict=True))
+    assert model.pdf(at) == pytest.approx(estimate(sample * 1.01, widths), rel=1e-7)
+    assert stats.kstest(model.sample(2000, rng=1)["x"], model.marginal("x").cdf).pvalue > 1e-3
+    psm.save_hs3(likelihood := psm.Likelihood(model, at), tmp_path / "kde.json")
+    assert psm.load_hs3(tmp_path / "kde.json").nll() == pytest.approx(likelihood.nll())

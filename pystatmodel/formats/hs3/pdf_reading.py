@@ -78,6 +78,7 @@ class Models:
                 sample,
                 weights=None if weights.value is None else weights.numbers(),
                 bandwidth=width.value if isinstance(width.value, str) else list(width.numbers()),
+                adaptive=recipe.get("adaptive", False).value is True,
             )
         if kind == "Morph":
             parts = list(map(self.pdf, recipe["pdfs"].elements()))

@@ -143,14 +143,14 @@ def _write_convolution(draft: Draft, pdf: Convolution, stem: str) -> _Written:
 def _write_kde(draft: Draft, pdf: KDE, stem: str) -> _Written:
     at = [draft.function(coordinate) for coordinate in pdf.coordinates]
 
-    def kernel(weight: float, *centre: float) -> str:
+    def kernel(weight: float, stretch: float, *centre: float) -> str:
         squares = (
-            f"pow(({x} - {number_text(c)}) / {number_text(h)}, 2.0)"
+            f"pow(({x} - {number_text(c)}) / {number_text(h * stretch)}, 2.0)"
             for x, c, h in zip(at, centre, pdf.bandwidths, strict=True)
         )
         return f"{number_text(weight)} * exp(-0.5 * ({' + '.join(squares)}))"
 
-    terms = list(map(kernel, pdf._kernels.weights, *pdf._kernels.centres))
+    terms = list(map(kernel, pdf.kernels.weights, pdf.kernels.stretches, *pdf.kernels.centres))
     while len(terms) > (step := _KERNELS_IN_A_FORMULA):
         sums = (" + ".join(terms[k : k + step]) for k in range(0, len(terms), step))
         terms = [draft.add("functions", "kernels", "generic_function", expression=s) for s in sums]
@@ -165,7 +165,7 @@ def _write_kde(draft: Draft, pdf: KDE, stem: str) -> _Written:
     )
     weights = None if pdf.weights is None else pdf.weights.tolist()
     fields = {"sample": pdf.points.tolist(), "weights": weights, "bandwidth": bandwidth}
-    _add_recipe(draft, pdf, coordinates=at, **fields)
+    _add_recipe(draft, pdf, coordinates=at, adaptive=pdf.adaptive, **fields)
     return name, None
 
 
