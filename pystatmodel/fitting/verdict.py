@@ -69,7 +69,7 @@ def judge(
 def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
     """The covariance, less the parameters for which it is an artefact."""
     exact = problem.objective.smoothness != Smoothness.NUMERICAL
-    most = MOST_INFLATION if exact else 1e7
+    most = MOST_INFLATION if exact else 1e9
     # Terms that cancel leave a trace of curvature, which gives an error far wider than the range.
     curvature = abs(matrices.diagonal(best.hessian)[0])
     trace = curvature * (problem.upper - problem.lower) ** 2 < 1e-12 * problem.objective.events

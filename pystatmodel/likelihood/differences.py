@@ -12,6 +12,8 @@ from ..fitting.objective import Array
 
 #: The second difference that a step aims for: far above rounding, far below one sigma.
 _AIM = 1e-5
+#: A curvature this small, beside that of the single parameters, is measured again.
+_VALLEY = 1e-3
 
 
 def differentiate(
@@ -49,8 +51,8 @@ def differentiate(
         slopes = gradient(point)
         for i, (shifts, _) in enumerate(stencils):
             matrix[i] = _parabola(shifts, [gradient(moved((i, s))) - slopes for s in shifts])[0]
-        return value, slopes, (matrix + matrix.T) / 2
-    for i in range(n if second else 0):
+        matrix = (matrix + matrix.T) / 2
+    for i in range(n if second and not gradient else 0):
         for j in range(i):
             pairs = zip(*stencils[i], *stencils[j], strict=True)
             mixed = [
@@ -58,7 +60,53 @@ def differentiate(
                 for a, up, b, on in pairs
             ]
             matrix[i, j] = matrix[j, i] = sum(mixed) / 2
+    if second and np.isfinite(matrix).all():
+        room = np.array([min(point[k] - bounds[k][0], bounds[k][1] - point[k]) for k in free])
+        matrix += _valleys(lambda move: function(moved(*enumerate(move))), value, matrix, room)
     return value, slopes, matrix
+
+
+def _valleys(function: Callable[[Array], float], value: float, matrix: Array, room: Array) -> Array:
+    """The correction from measuring again, in long steps, where parameters nearly cancel.
+
+    Along such a valley the curvature is a small difference of the entries, lost in their rounding.
+    One that cannot be told from zero even so is taken as zero.
+    """
+    roots, correction = np.sqrt(abs(matrix.diagonal())), np.zeros_like(matrix)
+    inner = np.flatnonzero(room * roots > 0.03)
+    unit = matrix[inner][:, inner] / np.outer(roots[inner], roots[inner])
+    curvatures, axes = np.linalg.eigh(unit)
+    weak = abs(curvatures) < _VALLEY
+    if not weak.any():
+        return correction
+    # Each direction is as long as a tenth of the error along it, if there is room.
+    axes, curvatures, roots = axes[:, weak].T, curvatures[weak], roots[inner]
+    reach = 0.9 / abs(axes / (roots * room[inner])).max(axis=1, initial=1e-3)
+    lengths = np.minimum(0.1 / np.sqrt(abs(curvatures) + 1e-7), reach)
+    directions, duals = np.zeros((2, len(axes), len(matrix)))
+    directions[:, inner] = axes / roots * lengths[:, None]
+    duals[:, inner] = axes * roots / lengths[:, None]
+
+    def measured(step: float) -> Array:
+        sums = np.zeros((len(axes), len(axes)))
+        for i, j in zip(*np.tril_indices(len(axes)), strict=True):
+            move = step * (directions[i] + directions[j]) / 2
+            sums[i, j] = sums[j, i] = (function(move) + function(-move) - 2 * value) / step**2
+        return 2 * sums - np.add.outer(sums.diagonal(), sums.diagonal()) / 2
+
+    least, coarse, last = np.inf, measured(1.0), np.full(1, np.nan)
+    for step in 3.0 ** -np.arange(1, 9):
+        fine = measured(step)
+        # Richardson's extrapolation, since a valley that bends rises as the fourth power.
+        coarse, found = fine, (9 * fine - coarse) / 8
+        if (doubt := abs(found - last).max() + math.ulp(value) / step**2) < least:
+            least, (own, turn) = doubt, np.linalg.eigh(found)
+            sure = (turn * np.where(abs(own) > 10 * doubt, own, 0)) @ turn.T
+            correction = duals.T @ (sure - np.diag(curvatures * lengths**2)) @ duals
+            if doubt < 1e-3 * abs(own).min():
+                break
+        last = found
+    return correction
 
 
 def _parabola(shifts: Sequence[float], rises: Sequence) -> tuple:

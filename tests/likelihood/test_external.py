@@ -66,6 +66,32 @@ def test_never_called_outside_bounds(scale):
     assert fit.minos[a].upper / scale == pytest.approx(math.sqrt(2) - 1, rel=2e-3)
 
 
+TIMES = np.linspace(0, 1, 60)
+COUNTS = np.random.default_rng(0).poisson(200 * np.exp(-2 * TIMES))
+
+
+@pytest.mark.parametrize(("origin", "terms"), [(100, 2), (300, 2), (2000, 2), (0, 5), (0, 7)])
+def test_errors_of_parameters_that_nearly_cancel(origin, terms):
+    design = np.vander(TIMES + origin, terms)
+    parameters = [psm.Parameter(f"c{k}", 0.0) for k in range(terms)]
+    fit = psm.ExternalLikelihood(
+        lambda *c: np.exp(design @ c).sum() - COUNTS @ (design @ c), parameters
+    ).fit()
+    rates = np.exp(design @ list(fit.values.values()))
+    exact = np.linalg.inv(design.T * rates @ design)
+    assert list(fit.errors.values()) == pytest.approx(np.sqrt(exact.diagonal()), rel=3e-3)
+    slopes = (rates - COUNTS) @ design
+    assert slopes @ exact @ slopes < 1e-4
+
+
+@pytest.mark.parametrize("offset", [0, 1e3, 1e4])
+@pytest.mark.parametrize("combine", [np.add, np.multiply, np.hypot, np.divide])
+def test_parameters_that_cancel_are_not_determined(combine, offset):
+    a, b = psm.Parameter("a", 1.0), psm.Parameter("b", 2.0)
+    with pytest.warns(psm.FitWarning, match="do not determine 'a' and 'b'"):
+        psm.ExternalLikelihood(lambda a, b: 50 * (combine(a, b) - 4) ** 2 + offset, [a, b]).fit()
+
+
 def test_undefined_region_is_avoided():
     rate = psm.Parameter("rate", 30.0)
     for log in (math.log, np.log):
