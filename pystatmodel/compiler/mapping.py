@@ -20,10 +20,15 @@ from .machine import Target, target
 _WORTH_COMPILING = 3_000_000
 
 
-def compute(roots: Sequence[Expression], values: Mapping[Any, Any]) -> list[NDArray[np.float64]]:
-    """Each root's value. Columns' arrays broadcast together; other symbols take one number."""
+def compute(
+    roots: Sequence[Expression], values: Mapping[Any, Any], *, calls: int = 1
+) -> list[NDArray[np.float64]]:
+    """Each root's value. Columns' arrays broadcast together; other symbols take one number.
+
+    `calls` is how many like this one are to be expected.
+    """
     steps, shape = plan(tuple(roots)), _shape(values)
-    if steps.has_loops or math.prod(shape) * steps.cost > _WORTH_COMPILING:
+    if steps.has_loops or calls * math.prod(shape) * steps.cost > _WORTH_COMPILING:
         return compute_compiled(roots, values)
     return [
         value if root.args and shape and value.shape == shape else _filled(shape, value)

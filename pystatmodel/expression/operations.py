@@ -205,11 +205,11 @@ def factor_out(a: Expression) -> tuple[Expression, Expression]:
 
 
 def _take(values: Any, index: Any) -> Any:
-    return values[np.clip(np.nan_to_num(index), 0, len(values) - 1).astype(np.intp)]
+    return values[np.fmin(np.fmax(index, 0), len(values) - 1).astype(np.intp)]
 
 
 def _locate(edges: Any, x: Any) -> Any:
-    return np.clip(np.searchsorted(edges, x, "right") - 1.0, 0, len(edges) - 2)
+    return edges[1:-1].searchsorted(x, "right").astype(np.float64)
 
 
 def _pick(result: Expression, condition: Expression, *branches: Expression) -> tuple[Operand, ...]:

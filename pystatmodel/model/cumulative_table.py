@@ -109,14 +109,16 @@ class CumulativeTable:
 
     def cdf(self, at: Array) -> Array:
         u = self.coordinate.from_x(at)
-        cell = np.searchsorted(self.left[1:], u, "right")
+        start, length = self.left[0], self.left[-1] + self.width[-1] - self.left[0]
+        shares = ((u.ravel() - start) / length).clip(0, 1 - 1e-16)
+        cell = pick(np.append((self.left - start) / length, 1), shares).reshape(u.shape)
         t = (u - self.left.take(cell)) / self.width.take(cell) - 0.5
         (below, least), result = self._tails(False), self.coefficients[-1].take(cell)
         for row in self.coefficients[-2::-1]:
             result *= t
             result += row.take(cell)
         result += below.take(cell)
-        return np.where(result >= least.take(cell), result, np.nan)
+        return np.where((result >= least.take(cell)) & (abs(t) <= 0.500001), result, np.nan)
 
     def ppf(self, levels: Array) -> Array:
         cell, t = self._roughly(levels)

@@ -297,7 +297,11 @@ class Density(Parametrised):
         return [{self.variables[0]: lift(point)} for point in points] if points else None
 
     def evaluate(
-        self, expression: Expression, values: Resolved, columns: Columns | None = None
+        self,
+        expression: Expression,
+        values: Resolved,
+        columns: Columns | None = None,
+        calls: int = 1,
     ) -> Array:
         """An expression's value for each row. A prior's parameter may be among the columns."""
         if not columns:
@@ -307,23 +311,23 @@ class Density(Parametrised):
             names = {v: v if v.varying else placeholder(f"at {k}") for k, v in enumerate(columns)}
             expression = self.remember((expression, *names), lambda: substitute(expression, names))
             columns = {names[v]: column for v, column in columns.items()}
-        return compute([expression], {**values, **columns})[0]
+        return compute([expression], {**values, **columns}, calls=calls)[0]
+
+    def numeric(self, argument: Any, values: Resolved, columns: Columns) -> Any:
+        """An argument as a number; as an array, if it differs from row to row."""
+        if isinstance(argument, tuple):
+            return [self.numeric(item, values, columns) for item in argument]
+        if not isinstance(argument, Expression):
+            return argument
+        if argument in columns:
+            return columns[argument]
+        if argument.op in ("constant", "symbol"):
+            return np.float64(values.get(argument, argument.payload))
+        varies = argument.varying or not all(v.varying for v in columns)
+        return self.evaluate(argument, values, columns if varies else {})[()]
 
     def numeric_arguments(self, values: Resolved, columns: Columns) -> dict[str, Any]:
-        """The arguments as numbers; as arrays, if they differ from row to row."""
-        has_priors = not all(v.varying for v in columns)
-
-        def numeric(argument: Any) -> Any:
-            if isinstance(argument, tuple):
-                return [numeric(a) for a in argument]
-            if not isinstance(argument, Expression):
-                return argument
-            if argument.op == "symbol":
-                return columns[argument] if argument in columns else np.float64(values[argument])
-            varies = argument.varying or has_priors
-            return self.evaluate(argument, values, columns if varies else {})[()]
-
-        return {key: numeric(argument) for key, argument in self.arguments.items()}
+        return {key: self.numeric(a, values, columns) for key, a in self.arguments.items()}
 
     def __repr__(self) -> str:
         shown = [*map(describe, [self._first] if "_first" in vars(self) else self.variables)]

@@ -164,20 +164,19 @@ class Mixture(PDF):
     def generate(
         self, size: int, values: Resolved, given: Columns, rng: np.random.Generator
     ) -> Columns:
-        shares = [
-            self.evaluate(c / self.total, values, given if c.varying else {})
-            for c in self.coefficients
-        ]
+        weights = [self.numeric(c, values, given) for c in self.coefficients]
+        with np.errstate(all="ignore"):
+            shares = [weight / sum(weights) for weight in weights]
         parts = self.parts()
-        if any((share < 0).any() for share in shares) or any(
+        if any(np.count_nonzero(~(share >= 0)) for share in shares) or any(
             positivity.negative_part(part, values, given) for part in parts
         ):
             return super().generate(size, values, given, rng)
-        uniform, below = rng.random(size), np.zeros(())
+        uniform, below = rng.random(size), 0.0
         columns = {v: np.empty(size) for v in self.variables}
         for k, (part, share) in enumerate(zip(parts, shares, strict=True)):
-            above = below + share if k < len(parts) - 1 else np.ones(())
-            rows, below = np.flatnonzero((uniform >= below) & (uniform < above)), above
+            above = below + share if k < len(parts) - 1 else 1.0
+            rows, below = ((uniform >= below) & (uniform < above)).nonzero()[0], above
             if len(rows):
                 drawn = part.generate(
                     len(rows), values, {o: c[rows] for o, c in given.items()}, rng

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..expression import Expression, Symbol, stable
-from ..expression.operations import all_of, equal, floor, where
+from ..expression.operations import all_of, equal, floor, join, where
 from . import positivity, quantiles, sampling
 from .arguments import describe as describe
 from .columns import Array, Columns, as_rows, column_names, for_users, read_columns
@@ -62,7 +62,7 @@ class PDF(Density):
     def cdf(self, data: Any, values: Values = None) -> Any:
         """The probability from the lower end of the range up to and including `data`."""
         self.only_variable("cdf")
-        columns, resolved = self._read(data, values)
+        resolved = self._resolved(values, columns := self._read(data))
         return self._defined(quantiles.cumulative(self, resolved, columns), resolved, columns)
 
     def ppf(self, data: Any, values: Values = None, *, given: Any = None) -> Any:
@@ -182,12 +182,11 @@ class PDF(Density):
                 return {v.name: rows[..., k] for k, v in enumerate(self.variables)}
         return data
 
-    def _read(self, data: Any, values: Values) -> tuple[Columns, Resolved]:
-        data = self.named(data)
-        columns = read_columns(data, (*self.variables, *self.conditionals), finite=False)
+    def _read(self, data: Any) -> Columns:
+        columns = read_columns(self.named(data), self.variables + self.conditionals, finite=False)
         if len(columns) > 1 and len({c.size for c in columns.values() if c.ndim == 1} - {1}) > 1:
             as_rows(columns)  # raises, naming the lengths
-        return columns, self._resolved(values, columns)
+        return columns
 
     def _resolved(self, values: Values, columns: Columns | None = None) -> Resolved:
         resolved = resolve(values, self.parameters)
@@ -196,20 +195,21 @@ class PDF(Density):
 
     @memoised
     def confined(self, logarithm: bool) -> Expression:
-        """The density, or its logarithm, for any values of the variables."""
+        """The density, or its logarithm, for any point; NaN where a requirement fails."""
         inside = all_of(
             (v >= max(v.lower, -sys.float_info.max))
             & (v <= min(v.upper, sys.float_info.max))
             & (equal(floor(v), v) if v in self.integers else 1)
             for v in self.variables
         )
-        if logarithm:
-            return where(inside, self.log_density(), -math.inf)
-        return where(inside, self.stable_density(), 0)
+        value = self.log_density() if logarithm else self.stable_density()
+        outside = -math.inf if logarithm else 0
+        return join(self._valid(), where(inside, value, outside), math.nan)
 
     def _at(self, expression: Expression, data: Any, values: Values) -> Any:
-        columns, resolved = self._read(data, values)
-        return self._defined(self.evaluate(expression, resolved, columns), resolved, columns)
+        columns, resolved = self._read(data), resolve(values, self.parameters)
+        result = self.evaluate(expression, resolved, columns, quantiles.USUAL_CALLS)
+        return self._defined(result, resolved, columns)
 
     def _moment(self, values: Values, given: Any, method: str) -> Any:
         if len(self.variables) > 1:
@@ -221,6 +221,7 @@ class PDF(Density):
 
     def _defined(self, result: Array, values: Resolved, columns: Columns) -> Any:
         if np.count_nonzero(result != result):
+            self.check(values, columns)
             raise ValueError(positivity.why_undefined(self, values, columns))
         return result if result.ndim else float(result)
 

@@ -26,6 +26,8 @@ _END = Symbol("end", column=True)
 _LARGEST_INTEGER = 2.0**52
 #: Up to this many integrals take less time than a table.
 _FEW = 50
+#: A density or a distribution function is seldom asked for only once.
+USUAL_CALLS = 20
 
 
 def _tail(pdf: PDF, upper: bool, at: Array, values: Resolved, given: Columns) -> Array:
@@ -35,7 +37,7 @@ def _tail(pdf: PDF, upper: bool, at: Array, values: Resolved, given: Columns) ->
     def side(above: bool) -> Array:
         limits = (_END, x.upper) if above else (x.lower, _END)
         tail = pdf.remember(("tail", above), lambda: stable(pdf.probability({x: limits})))
-        return pdf.evaluate(tail, values, {**given, _END: at})
+        return pdf.evaluate(tail, values, {**given, _END: at}, USUAL_CALLS)
 
     direct = side(upper)
     if x in pdf.integers or math.isfinite(x.upper - x.lower):

@@ -219,12 +219,13 @@ class MultivariateGaussian(PDF):
         return factor
 
     def _from_normal(self, z: Array, values: Resolved, given: Columns) -> Columns:
-        def number(entry: Any) -> Any:
-            return self.evaluate(entry, values, given) if isinstance(entry, E) else entry
-
-        factor, means = self._cholesky(), listed(self.arguments["means"])
+        factor, means = (
+            self._cholesky(),
+            self.numeric(listed(self.arguments["means"]), values, given),
+        )
         return {
-            v: number(means[i]) + sum(number(factor[i, j]) * z[:, j] for j in range(i + 1))
+            v: means[i]
+            + sum(self.numeric(factor[i, j], values, given) * z[:, j] for j in range(i + 1))
             for i, v in enumerate(self.variables)
         }
 
