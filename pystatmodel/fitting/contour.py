@@ -1,4 +1,4 @@
-"""The edge of a two-parameter region: by rays if it is round, otherwise by walking along it."""
+"""The edge of a two-parameter region: by rays if they see it all, or else by walking along it."""
 
 from __future__ import annotations
 
@@ -27,6 +27,17 @@ class _Point(NamedTuple):
     fit: Minima
     #: How far the place was extrapolated from the fit.
     doubt: float = 0.0
+
+
+class _Rays(NamedTuple):
+    """Where rays from a valley leave the region."""
+
+    angles: Array
+    places: Array
+    #: NaN where the edge has no gradient.
+    headings: Array
+    at_bound: np.ndarray
+    fits: Minima
 
 
 def _left(vectors: Array) -> Array:
@@ -123,10 +134,9 @@ class _Plane:
             if gains.max() > 5e-3:
                 raise Failed(again.take([gains.argmax()]))
 
-    def rays(self, count: int) -> tuple[Array, Array, np.ndarray, Minima]:
-        """Where rays leave the region: places, headings (NaN if unknown), if at a bound, fits."""
-        directions = _turned(np.array([1.0, 0.0]), 0.05 + 2 * np.pi * np.arange(count) / count)
-        origins = self.origin.take(np.zeros(count, dtype=np.int64))
+    def rays(self, angles: Array) -> _Rays:
+        directions = _turned(np.array([1.0, 0.0]), angles)
+        origins = self.origin.take(np.zeros(len(angles), dtype=np.int64))
         held, rays = self._embed(directions @ self.axes.T)
         distance, at_bound, fits = self.section.cross(held, rays, origins, self.level)
         if not np.isfinite(distance).all():
@@ -136,7 +146,7 @@ class _Plane:
         normals = gradient / np.linalg.norm(gradient, axis=1)[:, None]
         normals[~(abs(excess) < 1e-2) | (not self.smooth)] = np.nan
         normals[at_bound] = self.box(places)[1][at_bound]
-        return places, _left(normals), at_bound, fits
+        return _Rays(angles, places, _left(normals), at_bound, fits)
 
     def endless(self) -> ValueError:
         first, second = (self.section.problem.objective.names[index] for index in self.indices)
@@ -149,37 +159,71 @@ class _Plane:
 def outline(
     section: Section, indices: Indices, level: float, points: int, valleys: Minima
 ) -> list[Array]:
-    """Closed paths around the minimum, and around those other `valleys` that are deep enough."""
-    origins = Minima.join([section.best, valleys.take(section.statistic(valleys) < level)])
+    """Closed paths around the minimum, and around the other `valleys` below the level."""
+    origins, angles = Minima.join([section.best, valleys]), np.arange(points) * 2 * np.pi / points
     paths: list[Array] = []
     for row in range(len(origins.values)):
-        plane = _Plane(section, indices, level, origins.take([row]))
-        if sum(_angle(path[:-1], path[1:]).sum() for path in map(plane.places, paths)) > np.pi:
-            continue  # a path already winds around this valley
-        places, headings, at_bound, fits = plane.rays(points)
-        for _ in range(4):
-            if not plane.reshape(places):
-                break
-            places, headings, at_bound, fits = plane.rays(points)
-        known = [plane.places(path) for path in paths]
-        chords = np.roll(places, -1, axis=0) - places
-        bends = np.r_[_angle(headings, chords), _angle(chords, np.roll(headings, -1, axis=0))]
-        if not at_bound.any() and abs(bends).max() < max(0.75 * TURN, 1.5 * np.pi / points):
-            paths.append(plane.parameters(np.r_[places, places[:1]]))
+        origin = origins.take([row])
+        if _winds_around(paths, origin.points[0, indices]):
             continue
-        # Every ray ends on some part of the edge: the outside, or a hole.
-        stride = np.median(np.linalg.norm(places, axis=1)[places.any(axis=1)]) * 2 * np.pi / points
-        for k in np.lexsort((-np.linalg.norm(places, axis=1), at_bound, np.isnan(headings[:, 0]))):
+        plane = _Plane(section, indices, level, origin)
+        rays = plane.rays(angles + 0.05)
+        for _ in range(4):
+            if not plane.reshape(rays.places):
+                break
+            rays = plane.rays(rays.angles)
+        distances = np.linalg.norm(rays.places, axis=1)
+        stride = float(np.median(distances[distances > 0])) * 2 * np.pi / points
+        star = _star(plane, rays, stride) if distances.all() else None
+        known = [plane.places(path) for path in paths]
+        edges = _walks(plane, rays, stride, known) if star is None else [star]
+        paths += [plane.parameters(edge) for edge in edges]
+    return paths
+
+
+def _winds_around(paths: list[Array], point: Array) -> bool:
+    return sum(_angle(path[:-1] - point, path[1:] - point).sum() for path in paths) > np.pi
+
+
+def _star(plane: _Plane, rays: _Rays, stride: float) -> Array | None:
+    """The edge through the rays' ends, with more rays at corners; None if it hides from them."""
+    angles, places, headings = rays[:3]
+    most_bend = max(0.75 * TURN, 1.5 * np.pi / len(angles))
+    for turn in range(6):
+        chords = np.roll(places, -1, axis=0) - places
+        bends = abs(np.array([_angle(headings, chords), _angle(chords, np.roll(headings, -1, 0))]))
+        lengths = np.linalg.norm(chords, axis=1)
+        rough = ~(bends.max(axis=0) < most_bend) & (lengths > 0.02 * stride)
+        if not rough.any():
+            return np.r_[places, places[:1]]
+        # A chord that does not shrink with the angle spans a shadow.
+        if np.isnan(headings).any() or lengths[rough].max() > 16 * stride / 3**turn:
+            break
+        gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
+        more = plane.rays((angles[rough, None] + gaps[rough, None] * [0.25, 0.5, 0.75]).ravel())
+        order = np.argsort(np.r_[angles, more.angles])
+        angles, places, headings = (
+            np.r_[old, new][order]
+            for old, new in zip((angles, places, headings), more[:3], strict=True)
+        )
+    return None
+
+
+def _walks(plane: _Plane, rays: _Rays, stride: float, known: list[Array]) -> list[Array]:
+    """The edges, but those `known`, on which the rays end: the outside, or a hole."""
+    _, places, headings, at_bound, fits = rays
+    edges: list[Array] = []
+    distances = np.linalg.norm(places, axis=1)
+    for k in np.lexsort((-distances, at_bound, np.isnan(headings[:, 0]))):
+        if distances[k]:
             guided = not np.isnan(headings[k, 0])
-            if not places[k].any():
-                continue
-            heading = headings[k] if guided else _left(places[k]) / np.linalg.norm(places[k])
+            heading = headings[k] if guided else _left(places[k]) / distances[k]
             seed = _Point(places[k], heading, guided, fits.take([k]), np.inf)
             seed = _polished(plane, seed, 1e-3 * stride)
-            if not any(_passes(path, seed, (0.01 if guided else 0.5) * stride) for path in known):
-                known.append(_walk(plane, seed, stride, points))
-                paths.append(plane.parameters(known[-1]))
-    return paths
+            slack = (0.01 if guided else 0.5) * stride
+            if not any(_passes(path, seed, slack) for path in known + edges):
+                edges.append(_walk(plane, seed, stride, len(places)))
+    return edges
 
 
 def _passes(path: Array, point: _Point, slack: float) -> bool:

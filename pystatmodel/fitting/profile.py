@@ -13,13 +13,16 @@ from .fit import conclude, fit
 from .interval import Interval
 from .minimise import pose, solve
 from .minimum import MinimisationError, Minimum
-from .objective import Array, Objective, Smoothness
+from .objective import Array, Objective
 from .problem import Minima
-from .section import FEW_PARAMETERS, RIVAL, TOLERANCE, Deeper, Failed, Section, distinct
-from .segments import ends, jumps_in, segments, survey
+from .section import TOLERANCE, Deeper, Failed, Section
+from .segments import ends, jumps_in, segments
+from .valleys import find_branches, find_valleys
 from .verdict import judge
 
 T = TypeVar("T")
+#: A scan tries, at each point, so many of the valleys that are up to this high in 2Δnll.
+_MOST_BRANCHES, _RIVAL = 24, 30.0
 
 
 class Profile:
@@ -34,11 +37,16 @@ class Profile:
         if not minimum.converged:
             minimum = fit(objective, np.array([minimum.point, objective.start]))
         self._problem = pose(objective, minimum.point[None])[0]
-        self._held = np.isin(np.arange(len(objective.names)), self.indices)
+        self._held = np.zeros(len(objective.names), dtype=bool)
+        self._held[self.indices] = True
         self._surveyed: Minima | None = None
         self._former: list[Minima] = []
         self._branches = minimum.minima.points[:0]
         self._adopt(minimum)
+
+    def survey(self) -> None:
+        """Look for other valleys now, as intervals, contours and long scans do by themselves."""
+        self._run(lambda section: self._valleys(section, _RIVAL))
 
     def statistic(self, points: Array) -> Array:
         """2Δnll at each of the (B, len(indices)) points; infinite at an impossible one."""
@@ -49,9 +57,9 @@ class Profile:
         """The fits behind `statistic`."""
         points = np.asarray(points, dtype=np.float64).reshape(-1, len(self.indices))
         lower, upper = self._problem.lower[self.indices], self._problem.upper[self.indices]
-        for row, column in np.argwhere(
-            ~((points >= lower) & (points <= upper) & np.isfinite(points))
-        ):
+        allowed = (points >= lower) & (points <= upper) & np.isfinite(points)
+        if not allowed.all():
+            row, column = np.argwhere(~allowed)[0]
             raise ValueError(
                 f"{self.objective.names[self.indices[column]]!r} = {points[row, column]} is "
                 f"outside its bounds ({lower[column]}, {upper[column]})"
@@ -60,13 +68,12 @@ class Profile:
 
     def interval(self, level: float) -> Interval:
         """The values of the one parameter at which 2Δnll is at most `level`."""
-        (index,) = self._expect(1, "an interval", level)
-        found = self._run(lambda section: segments(section, index, level, self._valleys(section)))
+        (index,) = self.indices.tolist()
+        found = self._run(lambda s: segments(s, index, level, self._valleys(s, level)))
         return self._interval(index, found)
 
     def minos(self, level: float = 1.0) -> list[Interval]:
         """For each of `indices`, the interval around the minimum with all others profiled."""
-        self._expect(len(self.indices), "MINOS", level)
         indices = self.indices
         jumping = np.array([jumps_in(self._problem, index) for index in indices], dtype=bool)
 
@@ -87,19 +94,7 @@ class Profile:
         Each path is an (m, 2) array that ends where it begins, with the region on its left. It
         has about `points` points, and more where it turns sharply.
         """
-        self._expect(2, "a contour", level)
-        if points < 4:
-            raise ValueError(f"a contour needs at least 4 points, not {points}")
-        return self._run(
-            lambda section: outline(section, self.indices, level, points, self._valleys(section))
-        )
-
-    def _expect(self, count: int, what: str, level: float) -> list[int]:
-        if len(self.indices) != count:
-            raise ValueError(f"{what} needs {count} parameter(s), not {len(self.indices)}")
-        if not 0 < level < np.inf:
-            raise ValueError(f"the level must be positive and finite, not {level}")
-        return self.indices.tolist()
+        return self._run(lambda s: outline(s, self.indices, level, points, self._valleys(s, level)))
 
     def _interval(self, index: int, found: Array) -> Interval:
         lower, upper = self._problem.lower[index], self._problem.upper[index]
@@ -121,15 +116,15 @@ class Profile:
         stuck, retries = None, 5
         with np.errstate(all="ignore"):
             for _ in range(30):
-                section = Section(self._problem, self.minimum.minima, self._branches)
+                section = Section(self._problem, self.minimum.minima)
                 try:
                     if stuck is not None:
                         # The other parameters may have several minima, between which fits hop.
-                        found = section.branches_at(stuck.points, stuck.free)
-                        if not found.values.size:
+                        found = find_branches(section, stuck)
+                        if not len(found):
                             raise self._error(stuck)
-                        self._branches = section.branches = np.r_[self._branches, found.points]
-                        stuck = None
+                        self._branches, stuck = np.r_[self._branches, found], None
+                    section.branches = self._branches
                     return work(section)
                 except Deeper as deeper:
                     self._former.append(self.minimum.minima)
@@ -148,48 +143,33 @@ class Profile:
         cause = "the profile does not settle at the level" if failed.converged else failed.status
         return MinimisationError(f"the fit at {where} failed: {cause}", failed)
 
-    def _valleys(self, section: Section) -> Minima:
-        """The other minima that are known, or that a coarse scan can find."""
+    def _valleys(self, section: Section, level: float) -> Minima:
+        """The other minima below the level. From now on, the section's fits try them too."""
         if self._surveyed is None:
-            found = Minima.join(
-                [*(survey(section, index) for index in self.indices), *self._former]
-            )
-            rivals = distinct(found.take(found.values < section.floor + RIVAL), 1e-4, RIVAL).points
-            rest = self._problem.free & ~self._held
-            smooth = self.objective.smoothness == Smoothness.EXACT
-            if smooth and 0 < rest.sum() <= FEW_PARAMETERS and not self.objective.alternatives:
-                held = section.branches_at(section.best.points, rest)
-                others = held.points[held.values > section.floor + section.margin]
-                rivals = np.r_[rivals, others]
-                if len(others):
-                    freed = solve(self._problem.take(np.zeros(len(others), dtype=np.int64)), others)
-                    section.check(freed)
-                    apart = freed.converged & (freed.values > section.floor + section.margin)
-                    found = Minima.join([found, freed.take(apart)])
-            if len(rivals) and rest.any() and not self.objective.alternatives:
-                self._branches = section.branches = np.r_[
-                    self._branches, section.best.points, rivals
-                ]
-            self._surveyed = found
-        return Minima.join([self._surveyed, *self._former])
+            self._surveyed = find_valleys(section, self.indices)
+        known = Minima.join([*self._former, self._surveyed])
+        valleys = known.take(section.statistic(known) < level)
+        if len(valleys.values) and not self.objective.alternatives:
+            rivals = valleys.points[:_MOST_BRANCHES]
+            section.branches = np.r_[self._branches, section.best.points, rivals]
+        return valleys
 
     def _scan(self, section: Section, points: Array) -> Minima:
         count = len(points)
         if not count:
             return section.origins(0)
-        if count >= 10:  # a whole scan is worth a search for other valleys
-            self._valleys(section)
-        held = np.broadcast_to(self._held, (count, len(self._held)))
-        targets = np.zeros(held.shape)
-        targets[:, self.indices] = points
-        size = max(1, 2**22 // len(self._held) ** 2)
-        minima = Minima.join(
-            [
-                section.fit(held[k : k + size], part, section.origins(len(part)))
-                for k in range(0, count, size)
-                for part in [targets[k : k + size]]
-            ]
-        )
+        if count >= 10 or self._surveyed is not None:
+            self._valleys(section, _RIVAL)
+        held, targets = np.zeros((count, len(self._held)), bool), np.zeros((count, len(self._held)))
+        held[:, self.indices], targets[:, self.indices] = True, points
+        size = max(1, 2**22 // len(self._held) ** 2 // (1 + len(section.branches)))
+        parts = [
+            section.fit(
+                held[k : k + size], targets[k : k + size], section.origins(min(size, count - k))
+            )
+            for k in range(0, count, size)
+        ]
+        minima = Minima.join(parts) if len(parts) > 1 else parts[0]
         if count > 1 and (self._problem.free & ~self._held).any():
             self._consult_neighbours(section, minima, held, targets)
         return section.require(minima)

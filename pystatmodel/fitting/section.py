@@ -10,17 +10,11 @@ from . import matrices
 from .matrices import Mask
 from .minimise import solve
 from .native import follow
-from .newton import descend
-from .objective import Array, Indices, Objective, Smoothness
+from .objective import Array, Indices, Smoothness
 from .problem import Minima, Problem, Stop
-from .rescue import scatter
 
 #: The unchecked last step of a profile's fits may gain this much; its own error is far smaller.
 TOLERANCE = 1e-4
-#: A valley this far above the lowest may yet be the lowest elsewhere.
-RIVAL = 15.0
-#: With more parameters than this, searches for other valleys are cut short.
-FEW_PARAMETERS = 20
 
 
 class Deeper(Exception):
@@ -46,30 +40,13 @@ class Crossings(NamedTuple):
     last: Minima
 
 
-def least_sample(problem: Problem) -> Objective:
-    """The cheapest estimate of the function."""
-    sample = problem.objective
-    while (smaller := sample.subsample()) is not None:
-        sample = smaller
-    return sample
-
-
-def distinct(minima: Minima, gap: float, span: float) -> Minima:
-    """The three lowest minima that differ in value by `gap`, and lie within `span` of the least."""
-    rows = np.flatnonzero(minima.converged)
-    rows = rows[np.argsort(minima.values[rows])]
-    values = minima.values[rows]
-    new = np.diff(values, prepend=-np.inf) > gap
-    return minima.take(rows[new & (values < values.min(initial=np.inf) + span)][:3])
-
-
 class Section:
     """Fits with parameters held, measured from the minimum `best` (a batch of one)."""
 
-    def __init__(self, problem: Problem, best: Minima, branches: Array | None = None) -> None:
+    def __init__(self, problem: Problem, best: Minima) -> None:
         self.problem, self.best = problem, best
         #: Points in other valleys of the parameters that are not held; every fit tries them too.
-        self.branches = best.points[:0] if branches is None else branches
+        self.branches = best.points[:0]
         self.floor = float(best.values[0])
         self.margin = 1e-4 + 1e-14 * abs(self.floor)
 
@@ -100,38 +77,24 @@ class Section:
             ((minima.detours > 1) | self.failed(minima)) & problem.free.any(axis=1)
         )
         if rows.size:
-            for point in (near.points, problem.objective.start):
-                starts = problem.clip(np.where(held, targets, point))[rows]
-                again = solve(problem.take(rows), starts, TOLERANCE, anchor)
-                minima.improve(rows, again, TOLERANCE)
+            default = np.broadcast_to(problem.objective.start, targets.shape)
+            self._retry(minima, rows, held, targets, np.array([near.points, default])[:, rows])
         if len(self.branches) and problem.free.any():
-            count, rows = len(held), np.arange(len(held))
-            starts = np.concatenate(np.where(held, targets, self.branches[:, None]))
-            batch = problem.take(np.tile(rows, len(self.branches)))
-            others = solve(batch, starts, TOLERANCE, anchor)
-            for k in range(0, len(starts), count):
-                minima.improve(rows, others.take(slice(k, k + count)))
+            self._retry(minima, np.arange(len(held)), held, targets, self.branches[:, None])
         self.check(minima)
         return minima
 
-    def branches_at(self, point: Array, free: Mask) -> Minima:
-        """The best few distinct minima of the `free` parameters, from starts all over their bounds.
-
-        The arguments are batches of one. The search uses a subsample, if there is one.
-        """
-        problem = self.problem._replace(free=free)
-        span = problem.upper - problem.lower
-        spread = np.where(span < np.inf, problem.lower + span * scatter(12, len(span)), point)
-        starts = np.where(free, np.r_[point, self.best.points, spread], point)
-        starts = np.unique(starts, axis=0)
-        if not problem.objective.alternatives:
-            rough = problem.take(np.zeros(len(starts), dtype=np.int64))
-            found = descend(rough._replace(objective=least_sample(problem)), starts, 1e-3, 25)
-            if found.converged.any():
-                starts = distinct(found, 0.05, 100.0).points
-        found = solve(problem.take(np.zeros(len(starts), dtype=np.int64)), starts)
-        self.check(found)
-        return distinct(found, 1e-4, RIVAL)
+    def _retry(
+        self, minima: Minima, rows: Indices, held: Mask, targets: Array, starts: Array
+    ) -> None:
+        """Improve some rows, in place, by the best of the fits from (k, len(rows), n) starts."""
+        batch = self.posed(held).take(np.tile(rows, len(starts)))
+        points = batch.clip(np.concatenate(np.where(held[rows], targets[rows], starts)))
+        found = solve(batch, points, TOLERANCE, self.best.points[0])
+        # As in `improve`, a point against a wall counts if it is clearly lower than any minimum.
+        handicap = np.where(found.converged, 0.0, np.where(found.stop == Stop.WALL, 1e-2, 1e9))
+        winners = (found.values + handicap).reshape(len(starts), -1).argmin(axis=0)
+        minima.improve(rows, found.take(winners * len(rows) + np.arange(len(rows))), 1e-5)
 
     def check(self, minima: Minima) -> None:
         """Raise `Deeper` if the minimum has been beaten, other than by a singularity."""

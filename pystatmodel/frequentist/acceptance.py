@@ -246,7 +246,7 @@ class Sampled:
             count, sides = len(toys["t"]), len(self.tails)
             (p,) = self.p_value(toys, {key: c[[k]] for key, c in observed.items()}, value)
             share = min(max(p / sides, 1 / count), 1 - 1 / count)
-            error = sides * (share * (1 - share) / count) ** 0.5 if self.count else 0.5 / count
+            error = sides * (share * (1 - share) / count) ** 0.5 if self.count else 0.1 / count
             kept = _accepted(self.statistics(toys, value), np.full(count, 1 / count), alpha, TIE)
             rows.append(
                 [p, error, *_ends(toys["estimate" if self.count else "outcome"], kept), kept.mean()]

@@ -119,13 +119,18 @@ class ProfileLikelihood:
         """The best fit found so far."""
         return self._ratio.fit
 
+    def _statistic(self, points: Array) -> Array:
+        with raising_fit_error(self.likelihood):
+            self._ratio.profile.survey()
+        return self._ratio(points)
+
     def profile(self, point: Any) -> Any:
         """t at a point: a number, a value for each parameter in order, or a mapping.
 
         Many points give an array.
         """
         points = read_points(self.parameters, point)
-        statistic = self._ratio(points).reshape(points.shape[:-1])
+        statistic = self._statistic(points).reshape(points.shape[:-1])
         return statistic if statistic.ndim else float(statistic)
 
     __call__ = profile
@@ -138,7 +143,7 @@ class ProfileLikelihood:
             ranges = map(self._finite, self.parameters, self._ratio.minos(9))
             points = grid_of(*(np.linspace(low, high, count) for low, high in ranges))
         grid = read_points(self.parameters, points).reshape(-1, k)
-        return Scan(self.parameters, grid[:, 0] if k == 1 else grid, self._ratio(grid))
+        return Scan(self.parameters, grid[:, 0] if k == 1 else grid, self._statistic(grid))
 
     def _finite(self, parameter: Parameter, ends: Array) -> Array:
         """The ends; an open one is put five errors out."""

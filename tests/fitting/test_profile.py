@@ -210,3 +210,15 @@ def test_interval_object():
         interval.cl = 0.5
     with pytest.raises(ValueError, match="lower <= upper"):
         Interval([(1, 0)])
+
+
+def test_islands_in_many_valleys_of_the_rest():
+    def formula(x, y, z):
+        """In the well at z = 2πk, a bowl around (z, 0); only the first three and last are low."""
+        ridge = (z * (z - 2 * np.pi) * (z - 4 * np.pi) * (z - 40 * np.pi) / 300) ** 2
+        return circle(x - z, y) + 1e4 * (1 - cos(z)) + 1.5 * (1 - exp(-ridge)) + log(1 + ridge)
+
+    parameters = {"x": 0.1, "y": 0.1, "z": (0.1, -1, 128)}
+    paths = profile(formula, [0, 1], **parameters).contour(2.0)
+    centres = sorted(path[:, 0].mean() / (2 * np.pi) for path in paths)
+    np.testing.assert_allclose(centres, [0, 1, 2, 20], atol=0.05)
