@@ -204,7 +204,9 @@ class PDF(Density):
         )
         value = self.log_density() if logarithm else self.stable_density()
         outside = -math.inf if logarithm else 0
-        return join(self._valid(), where(inside, value, outside), math.nan)
+        known = frozenset(self.observables)  # a marginal's parts have others
+        valid = all_of(holds for holds, _ in self.requirements() if holds.varying <= known)
+        return join(valid, where(inside, value, outside), math.nan)
 
     def _at(self, expression: Expression, data: Any, values: Values) -> Any:
         columns, resolved = self._read(data), resolve(values, self.parameters)
