@@ -12,7 +12,7 @@ from .objective import Array, Indices, Objective, Smoothness
 from .problem import Minima, Problem, Stop
 from .rescue import feasible, from_the_middle
 from .rough import minimise_rough, simplex_search
-from .wall import slide
+from .wall import approach, slide
 from .wells import try_other_wells
 
 
@@ -160,6 +160,9 @@ def _rescue(
         rows = np.flatnonzero(minima.stop == Stop.STALLED)
     if rows.size:
         minima.improve(rows, descend(problem.take(rows), minima.points[rows], tolerance, 500))
+    rows = np.flatnonzero(minima.stop == Stop.WALL)
+    if rows.size and problem.objective.has_barrier:
+        minima.improve(rows, approach(problem.take(rows), starts[rows], minima.take(rows)))
     for _ in range(2):
         rows = np.flatnonzero(minima.stop == Stop.WALL)
         if rows.size and minima.hessian.ndim == 3 and starts.shape[1] <= MOST_PARAMETERS:

@@ -49,6 +49,8 @@ class Objective(ABC):
     sparse: bool = False
     #: Whether `information` is the Fisher information, which is near the Hessian at a minimum.
     has_fisher: bool = False
+    #: Whether it has a `barrier`.
+    has_barrier: bool = False
     #: Parameters of unit scale along which the function may have several wells: see `floors`.
     systematics: tuple[int, ...] = ()
     #: Discrete choices over the same parameters, each with the mask of those it uses. If there
@@ -82,6 +84,10 @@ class Objective(ABC):
 
     def floors(self, points: Array, which: Indices | None) -> Array:
         """(B, systematics, grid): the least that each one's profile lies above its tangent."""
+        raise NotImplementedError
+
+    def barrier(self, points: Array) -> tuple[Array, Array, Any]:
+        """As `hessian`, for a function that grows as −ln(distance) towards where this is infinite."""
         raise NotImplementedError
 
     def subsample(self) -> Objective | None:

@@ -149,3 +149,18 @@ class Problem(NamedTuple):
     def tolerance(self) -> float:
         """The distance to the minimum, in value, that counts as none."""
         return 1e-8 if self.objective.smoothness != Smoothness.NUMERICAL else 1e-7
+
+
+class Derived(Objective):
+    """A function made from a problem's, for Newton's method alone: it needs only a `hessian`."""
+
+    def __init__(self, problem: Problem) -> None:
+        inner = problem.objective
+        self.problem, self.lower, self.upper = problem, problem.lower, problem.upper
+        self.names, self.start, self.events = inner.names, inner.start, inner.events
+
+    def gradient(self, points: Array, which: Indices | None = None) -> tuple[Array, Array]:
+        return self.hessian(points, which)[:2]
+
+    def value(self, points: Array, which: Indices | None = None) -> Array:
+        return self.hessian(points, which)[0]

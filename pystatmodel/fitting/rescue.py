@@ -10,8 +10,8 @@ import numpy as np
 
 from . import matrices
 from .newton import descend
-from .objective import Array, Indices, Objective
-from .problem import Minima, Problem
+from .objective import Array, Indices
+from .problem import Derived, Minima, Problem
 
 
 def scatter(count: int, n: int) -> Array:
@@ -68,14 +68,12 @@ def feasible(problem: Problem, starts: Array, anchor: Array | None = None) -> Ar
     return found
 
 
-class _Barrier(Objective):
+class _Barrier(Derived):
     """The function plus −weight · ln(distance to each bound), curved by its information."""
 
     def __init__(self, problem: Problem, weight: float) -> None:
-        inner = problem.objective
-        self.inner, self.weight = inner, weight
-        self.names, self.start, self.events = inner.names, inner.start, inner.events
-        self.lower, self.upper = problem.lower, problem.upper
+        super().__init__(problem)
+        self.weight = weight
         # A lone bound would push a parameter to infinity: balance it at the default value.
         below, above = self.start - self.lower, self.upper - self.start
         widths = problem.widths(self.start)
@@ -83,7 +81,7 @@ class _Barrier(Objective):
         self.pull = np.where(np.isfinite(below + above), 0.0, pull)
 
     def hessian(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
-        values, gradient, information = self.inner.information(points, which)
+        values, gradient, information = self.problem.objective.information(points, which)
         room = np.array([points - self.lower, self.upper - points])
         room[room <= 0] = np.inf  # only a held parameter can be there
         logs = np.log(np.where(room < np.inf, room, 1.0)).sum(axis=(0, 2))
@@ -91,12 +89,6 @@ class _Barrier(Objective):
         gradient = gradient + self.weight * (self.pull - 1 / room[0] + 1 / room[1])
         stiffness = self.weight * (room**-2.0).sum(axis=0)
         return values, gradient, matrices.add_diagonal(matrices.as_batch(information), stiffness)
-
-    def gradient(self, points: Array, which: Indices | None = None) -> tuple[Array, Array]:
-        return self.hessian(points, which)[:2]
-
-    def value(self, points: Array, which: Indices | None = None) -> Array:
-        return self.hessian(points, which)[0]
 
 
 def from_the_middle(problem: Problem, starts: Array, tolerance: float | None = None) -> Minima:

@@ -41,7 +41,8 @@ def judge(
                 names, at_bound & ~walled, excused, found.idle & ~excused, found.degenerate
             )
             if walled.any():
-                status += f"; {listed(names, walled)} is at the edge of the region "
+                verb = "is" if walled.sum() == 1 else "are"
+                status += f"; {listed(names, walled)} {verb} at the edge of the region "
                 status += "in which the likelihood is defined"
     else:
         found = Spread(np.full((1, n), np.nan), np.full(n, np.nan), none, none, np.inf)

@@ -1,7 +1,8 @@
 """Minima against a region where the function is infinite, such as a negative density.
 
-Nothing tells where such a wall is but the function's value. One parameter, the pivot, is placed
-against it by bisection, which makes the function on the wall a smooth function of the others.
+If the objective has a barrier for its walls, the minimum is followed as that fades, also into a
+corner. Otherwise nothing tells where a wall is but the function's value. One parameter, the pivot,
+is placed against it by bisection, which makes the function on the wall a smooth one of the others.
 """
 
 from __future__ import annotations
@@ -12,20 +13,56 @@ import numpy as np
 
 from . import matrices
 from .newton import descend
-from .objective import Array, Indices, Objective
-from .problem import Minima, Problem, Stop
+from .objective import Array, Indices
+from .problem import Derived, Minima, Problem, Stop
 
 #: In standard deviations: how well the wall is located, and the step that finds its slope.
 PRECISION, STEP = 1e-12, 1e-4
 
 
-class _Wall(Objective):
+class _Cushioned(Derived):
+    """The function plus `weight` times its barrier."""
+
+    def __init__(self, problem: Problem, weight: float) -> None:
+        super().__init__(problem)
+        self.weight = weight
+
+    def hessian(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
+        inner = self.problem.objective
+        parts = zip(inner.hessian(points, which), inner.barrier(points), strict=True)
+        values, gradient, hessian = (own + self.weight * added for own, added in parts)
+        return np.where(values > -np.inf, values, np.inf), gradient, hessian
+
+
+def approach(problem: Problem, starts: Array, minima: Minima) -> Minima:
+    """From points against a wall, step back towards their `starts` and come again under a barrier.
+
+    The parameters that the barrier holds back in the end are `at_bound`.
+    """
+    inside = minima.points + 0.1 * (starts - minima.points)
+    points = np.where(np.isfinite(problem.value(inside))[:, None], inside, minima.points)
+    for weight in 10.0 ** np.arange(-2, -9, -1):
+        cushioned = problem._replace(objective=_Cushioned(problem, weight))
+        found = descend(cushioned, points, 1e-3 * weight, passes=50)
+        points = found.points
+    found.values[:], gradient, found.hessian[:], usable = problem.derivatives(points)
+    # A held parameter keeps the barrier's share of its slope, which makes it that of the profile.
+    pressed = (gradient**2 > 1e-6 * abs(matrices.diagonal(found.hessian))) & problem.free
+    found.gradient[pressed] = gradient[pressed]
+    # The function must press on the wall, and not plunge into it.
+    found.converged[:] &= usable & (found.fall < 1e-5)
+    found.stop[:] = np.where(found.converged, Stop.MINIMUM, Stop.WALL)
+    found.at_bound[:] |= pressed & found.converged[:, None]
+    found.gains[:], found.detours[:], found.fall[:] = 0.0, minima.detours, minima.fall
+    return found
+
+
+class _Wall(Derived):
     """The function on the wall. Its datasets are the rows of a batch, each with its own pivot."""
 
     def __init__(self, problem: Problem, minima: Minima) -> None:
-        inner, x, g = problem.objective, minima.points, minima.gradient
-        self.problem, self.names, self.start = problem, inner.names, inner.start
-        self.lower, self.upper, self.events = problem.lower, problem.upper, inner.events
+        super().__init__(problem)
+        x, g = minima.points, minima.gradient
         count, n = x.shape
         curvature = np.maximum(abs(matrices.diagonal(minima.hessian)), g * g)
         self.scale = np.fmin(curvature**-0.5, problem.widths(x))
@@ -103,12 +140,6 @@ class _Wall(Objective):
         along = jacobian.swapaxes(1, 2)
         hessian = along @ hessian @ jacobian + g[every, pivot, None, None] * second
         return values, matrices.product(along, g), hessian
-
-    def gradient(self, points: Array, which: Indices | None = None) -> tuple[Array, Array]:
-        return self.hessian(points, which)[:2]
-
-    def value(self, points: Array, which: Indices | None = None) -> Array:
-        return self.hessian(points, which)[0]
 
 
 def slide(problem: Problem, minima: Minima) -> Minima:

@@ -65,6 +65,7 @@ class TermsObjective(Objective):
         self._main = self._bind([job for term in terms for job in self._jobs.get(term, ())])
         guards = [job for term in terms for job in term.guards()]
         self._guard = self._bind(guards) if guards else None
+        self.has_barrier = bool(guards) and not self.sparse
         roughness = [term.smoothness() for term in terms]
         self.smoothness = min((level for level, _ in roughness), default=Smoothness.EXACT)
         rough = {p for _, found in roughness for p in found}
@@ -163,6 +164,14 @@ class TermsObjective(Objective):
                 found = term.floors(full, which if term.datasets > 1 else None)
                 floors[:, list(used)] += found[:, list(used.values())]
         return floors
+
+    def barrier(self, points: Array) -> tuple[Array, Array, Any]:
+        outputs, n = self._barrier("hessian", points), len(self.free)
+        return outputs[:, 0], outputs[:, 1 : n + 1], self._barrier.matrices("hessian", outputs)
+
+    @cached_property
+    def _barrier(self) -> BoundProgram:
+        return self._bind([job for term in self.terms for job in term.barriers()])
 
     def subsample(self) -> Objective | None:
         return self._subsample

@@ -101,6 +101,11 @@ class RowsTerm(Term):
         guard = join(negativity > 0, math.inf, 0)
         return [(self.model.remember(("guard", negativity), lambda: as_form(guard)), NO_DATA)]
 
+    @memoised
+    def barriers(self) -> Sequence[Job]:
+        suspects, given = self.model.may_be_negative(), self.conditionals()
+        return [(as_form(positivity.barrier(pdf, given)), NO_DATA) for pdf in suspects]
+
     def dataset(self, index: int) -> Self:
         return self.copy_with(table=self.table.dataset(index))
 

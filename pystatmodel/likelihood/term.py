@@ -65,6 +65,10 @@ class Term(Parametrised):
         """Formulas that are 0 where the model is allowed and +inf elsewhere."""
         return ()
 
+    def barriers(self) -> Sequence[Job]:
+        """Smooth formulas that grow without limit towards the edge of what `guards` allow."""
+        return ()
+
     def evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Array, ...]:
         """Value, gradient and matrix, as far as `level` asks, for (B, len(parameters)) points.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..expression import ZERO, Expression, Symbol, derivative, grid_sum, lift, substitute, symbols
 from ..expression.features import EDGE, landmarks, steps
-from ..expression.operations import add_up, join, take
+from ..expression.operations import add_up, join, log, take
 from .columns import Columns
 from .variables import Category, Variable, span
 
@@ -35,12 +35,28 @@ def negativity(pdf: PDF, given: Columns) -> Expression:
     rows of `given`, the extreme ones among them.
     """
     continuous = [v for v in pdf.variables if not pdf.is_discrete(v)]
-    # A density that only touches zero may round to just below it.
-    volume = math.prod(v.upper - v.lower for v in continuous)
-    body = pdf.stable_density() + _ROUNDING / volume
+    body = _lifted_density(pdf)
     count = _along(body, continuous[0]) if len(continuous) == 1 else join(body < 0, 1, 0)
+    return _over_grid(count, pdf, given)
+
+
+def barrier(pdf: PDF, given: Columns) -> Expression:
+    """−Σ ln(density) on the same grid: smooth, and without limit as the density nears zero."""
+    body = _lifted_density(pdf)
+    return _over_grid(join(body > 0, -log(body), 0), pdf, given)
+
+
+def _lifted_density(pdf: PDF) -> Expression:
+    """A density that only touches zero may round to just below it."""
+    volume = math.prod(v.upper - v.lower for v in pdf.variables if not pdf.is_discrete(v))
+    return pdf.stable_density() + _ROUNDING / volume
+
+
+def _over_grid(count: Expression, pdf: PDF, given: Columns) -> Expression:
+    """The sum over a grid of the observables that `count` still depends on."""
+    continuous = [v for v in pdf.variables if not pdf.is_discrete(v)]
     for variable in pdf.variables:
-        if [variable] != continuous:
+        if variable in symbols(count):
             points = _grid(variable, _GRID[min(len(continuous), 3) - 1], variable in pdf.integers)
             count = grid_sum(count, variable, points)
     used = [s for s in symbols(count) if s in given]
