@@ -10,8 +10,8 @@ from .step import CAUTION
 
 #: With fewer free parameters, Newton's method is as quick.
 _FEWEST = 5
-#: The step of forward differences, in standard deviations, and the gain that counts as none.
-_STEP, _TOLERANCE = 1e-5, 1e-9
+#: The step of forward differences, in standard deviations, and the gain that is left to Newton.
+_STEP, _TOLERANCE = 1e-5, 1e-5
 
 
 def approach(problem: Problem, start: Array) -> Array:

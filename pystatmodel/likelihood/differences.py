@@ -10,6 +10,7 @@ import numpy as np
 
 from ..fitting.objective import Array
 
+Pair = tuple[float, float]
 #: The second difference that a step aims for: far above rounding, far below one sigma.
 _AIM = 1e-5
 #: A curvature this small, beside that of the single parameters, is measured again.
@@ -21,7 +22,7 @@ def differentiate(
     gradient: Callable[[Array], Array] | None,
     point: Array,
     free: Sequence[int],
-    bounds: Sequence[tuple[float, float]],
+    bounds: Sequence[Pair],
     *,
     second: bool,
 ) -> tuple[float, Array, Array]:
@@ -45,11 +46,14 @@ def differentiate(
     stencils = []
     for i, k in enumerate(free):
         shifts, rises = _stencil(partial(rise, i), float(point[k]), bounds[k], value)
+        if second:
+            shifts, rises = _above_noise(partial(rise, i), shifts, rises, point[k], bounds[k])
         stencils.append((shifts, rises))
         slopes[i], matrix[i, i] = _parabola(shifts, rises)
     if gradient:
         slopes = gradient(point)
-        for i, (shifts, _) in enumerate(stencils):
+        for i, (shifts, rises) in enumerate(stencils):
+            _check_slope(partial(rise, i), shifts, rises, slopes[i], value, free[i])
             matrix[i] = _parabola(shifts, [gradient(moved((i, s))) - slopes for s in shifts])[0]
         matrix = (matrix + matrix.T) / 2
     for i in range(n if second and not gradient else 0):
@@ -64,6 +68,47 @@ def differentiate(
         room = np.array([min(point[k] - bounds[k][0], bounds[k][1] - point[k]) for k in free])
         matrix += _valleys(lambda move: function(moved(*enumerate(move))), value, matrix, room)
     return value, slopes, matrix
+
+
+class WrongSlope(Exception):
+    """The gradient contradicts the function: the coordinate, the slope given and the one found."""
+
+
+def _check_slope(
+    rise: Callable[[float], float],
+    shifts: Pair,
+    rises: Sequence,
+    given: float,
+    value: float,
+    k: int,
+) -> None:
+    slope, curvature = _parabola(shifts, rises)
+    rounding = 1e4 * math.ulp(value) / abs(shifts[0])
+    if abs(given - slope) > 0.05 * (math.sqrt(abs(curvature)) + abs(slope)) + rounding:
+        # A fault of the differences would change with their step.
+        closer = [shift / 4 for shift in shifts]
+        if abs(_parabola(closer, [*map(rise, closer)])[0] - slope) < 0.05 * abs(given - slope):
+            raise WrongSlope(k, given, slope)
+
+
+def _above_noise(
+    rise: Callable[[float], float], shifts: Pair, rises: list[float], at: float, bounds: Pair
+) -> tuple[Pair, list[float]]:
+    """The stencil, widened until its curvature is steady; as it is if that never happens."""
+    narrow = first = shifts, rises
+    for _ in range(10):
+        wider = 5 * narrow[0][0], 5 * narrow[0][1]
+        curvature = _parabola(*narrow)[1]
+        inside = bounds[0] <= at + min(wider) and at + max(wider) <= bounds[1]
+        if not (inside and (bend := abs(curvature) * wider[0] * wider[0]) < 3):
+            break
+        wide = wider, [rise(shift) for shift in wider]
+        change = abs(_parabola(*wide)[1] - curvature)
+        if change < 0.03 * abs(curvature):
+            # Over a long step, a change is the function's own.
+            return wide if change > 1e-3 * abs(curvature) and bend < 0.03 else narrow
+        narrow = wide
+    return first
 
 
 def _valleys(function: Callable[[Array], float], value: float, matrix: Array, room: Array) -> Array:
@@ -116,8 +161,8 @@ def _parabola(shifts: Sequence[float], rises: Sequence) -> tuple:
 
 
 def _stencil(
-    rise: Callable[[float], float], at: float, bounds: tuple[float, float], value: float
-) -> tuple[tuple[float, float], list[float]]:
+    rise: Callable[[float], float], at: float, bounds: Pair, value: float
+) -> tuple[Pair, list[float]]:
     """Two shifts, on both sides if there is room, and how far the function rises at them."""
     below, above = at - bounds[0], bounds[1] - at
     aim = max(_AIM, 1e-9 * abs(value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +18,7 @@ from ..model.frozen import memoised
 from ..model.variables import Parameter, by_name, parameters_of
 from .base import BaseLikelihood, read_constraints
 from .constraints import Constraint
-from .differences import differentiate
+from .differences import WrongSlope, differentiate
 from .term import Term
 
 #: What the functions of `math` say outside their domains, in all versions of Python.
@@ -51,6 +52,14 @@ class ExternalLikelihood(BaseLikelihood):
             raise TypeError("An ExternalLikelihood takes a function and a list of Parameters.")
         if not (gradient is None or callable(gradient)):
             raise TypeError(f"`gradient` is a function of the parameters, not {gradient!r}.")
+        for function in filter(inspect.isfunction, (nll, gradient)):
+            try:
+                inspect.signature(function, follow_wrapped=False).bind(*listed)
+            except TypeError as error:
+                raise TypeError(
+                    f"The function must take one number for each of {[p.name for p in listed]}: "
+                    f"{error}. For a function f of a vector, pass `lambda *values: f(values)`."
+                ) from None
         self.terms = (ExternalTerm(nll, listed, gradient), *read_constraints(constraints))
 
     def __repr__(self) -> str:
@@ -135,10 +144,17 @@ class ExternalTerm(Term):
             return (np.array([self._value(point) for point in points]),)
         free, bounds = self._free(), [p.bounds for p in self.parameters]
         gradient = self._gradient if self.has_gradient else None
-        rows = [
-            differentiate(self._value, gradient, point, free, bounds, second=level != "gradient")
-            for point in points
-        ]
+        second = level != "gradient"
+        try:
+            rows = [
+                differentiate(self._value, gradient, p, free, bounds, second=second) for p in points
+            ]
+        except WrongSlope as error:
+            k, given, found = error.args
+            raise ValueError(
+                f"`gradient` gives {given:.4g} for '{self.parameters[k].name}' where the slope of "
+                f"`nll` is {found:.4g}. Check its order and factors, or leave it out."
+            ) from None
         return tuple(np.array(part) for part in zip(*rows, strict=True))
 
     def _no_data(self, *args: Any, **named: Any) -> NoReturn:

@@ -92,6 +92,26 @@ def test_parameters_that_cancel_are_not_determined(combine, offset):
         psm.ExternalLikelihood(lambda a, b: 50 * (combine(a, b) - 4) ** 2 + offset, [a, b]).fit()
 
 
+@pytest.mark.parametrize(
+    "blur", [np.float32, lambda f: round(f, 4), lambda f: f + 1e-5 * math.sin(1e9 * f)]
+)
+@pytest.mark.parametrize("start", [0.0, 0.7, 3.0])
+def test_noisy_function(blur, start):
+    a, b = psm.Parameter("a", start), psm.Parameter("b", start)
+    fit = psm.ExternalLikelihood(lambda a, b: blur(100 + 25 * skewed(a, b)), [a, b]).fit()
+    assert list(fit.values.values()) == pytest.approx([1, 2], abs=0.01)
+    assert list(fit.errors.values()) == pytest.approx([0.1, 0.05**0.5], rel=0.02)
+
+
+@pytest.mark.parametrize("spoil", [lambda g: 2 * g, lambda g: g[::-1], lambda g: g + 1])
+def test_a_wrong_gradient_is_refused(spoil):
+    parameters = [psm.Parameter(name, 0.0) for name in "ab"]
+    with pytest.raises(ValueError, match=r"`gradient` gives .* for 'a'"):
+        psm.ExternalLikelihood(
+            skewed, parameters, gradient=lambda *v: spoil(skewed_gradient(*v))
+        ).fit()
+
+
 def test_undefined_region_is_avoided():
     rate = psm.Parameter("rate", 30.0)
     for log in (math.log, np.log):
@@ -112,6 +132,8 @@ def test_faults_in_the_function_come_through():
             psm.ExternalLikelihood(nll, [a]).fit()
     with pytest.raises(ValueError, match="must return 1 numbers"):
         psm.ExternalLikelihood(abs, [a], gradient=lambda a: [1, 2]).fit()
+    with pytest.raises(TypeError, match="function f of a vector"):
+        psm.ExternalLikelihood(lambda v: v @ v, [a, psm.Parameter("b", 1)])
     with pytest.raises(TypeError, match="no toys"):
         psm.ExternalLikelihood(abs, [a]).toy()
     with pytest.raises(TypeError, match="gradient"):
