@@ -37,6 +37,7 @@ def plot_fit(
     label: str = "Fit",
     color: Any = None,
     xlabel: str = "",
+    ylabel: str = "",
     unit: str | None = None,
     categories: Sequence[str] | None = None,
     log: bool = False,
@@ -92,8 +93,8 @@ def plot_fit(
         ax.axvspan(*gap, color=style.GREY, alpha=0.15, lw=0, zorder=0.5, label="Left out")
     _set_height(ax, log, floor=np.where(counts > 0, counts, np.nan) * per_bin)
     ax.set_xlim(edges[0], edges[-1])
-    if not earlier:
-        style.label_axes(ax, ylabel=_events_label(shown_width, equal, unit))
+    if ylabel or not earlier:
+        style.label_axes(ax, ylabel=ylabel or _events_label(shown_width, equal, unit))
     style.legend(ax)
 
     bottom = ax
@@ -283,7 +284,9 @@ def _draw_model(
     # A model drawn over another takes the next colours.
     first = sum(artist.get_gid() == "model" for artist in ax.get_children())
     colour = style.series_style(first)["color"] if colour is None else colour
-    ax.plot(x, heights("total", total), color=colour, lw=2, label=style.plain(label), gid="model")
+    ax.plot(
+        x, heights("total", total), color=colour, lw=2, label=style.plain(label or ""), gid="model"
+    )
     if band is not None:
         lower, upper = (heights("band", end) for end in band)
         # A tint would change the colours of a stack beneath it.

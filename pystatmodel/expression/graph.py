@@ -47,7 +47,9 @@ _interned: weakref.WeakValueDictionary[Any, Expression] = weakref.WeakValueDicti
 def _binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Expression]:
     def method(self: Expression, other: Any) -> Expression:
         if not isinstance(other, Expression | numbers.Real | np.ndarray | np.bool_):
-            return NotImplemented
+            return (
+                method(self, np.asarray(other)) if hasattr(other, "__array__") else NotImplemented
+            )
         if isinstance(other, np.ndarray) and other.dtype == object:
             return np.frompyfunc(lambda item: method(self, item), 1, 1)(other)
         return FUNCTIONS[name](other, self) if reflected else FUNCTIONS[name](self, other)
@@ -78,6 +80,8 @@ class Expression:
     level: int
     depth: int
 
+    # Otherwise a pandas column would put the whole result into each of its rows.
+    __pandas_priority__ = 5000
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
     __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy
 
-from .. import display
 from ..compiler import Level
 from ..expression import Expression
 from ..expression.arrays import ArrayFunction, as_array, shape, shaped, shapes, slopes
@@ -24,7 +23,7 @@ from .base import BaseLikelihood, read_constraints
 from .constraints import Constraint
 from .covariances import Covariances, factorised
 from .discrepancy import Discrepancy
-from .plotting.fitted import error_band, fit_label
+from .plotting.fitted import error_band, plot_measurements
 from .term import Term
 
 if TYPE_CHECKING:
@@ -67,7 +66,10 @@ class GaussianLikelihood(BaseLikelihood):
 
 def _read(entries: Any, name: str) -> Expression:
     """Numbers, checked like a column of data, or expressions of parameters."""
-    held = np.asanyarray(entries)
+    try:
+        held = np.asanyarray(entries)
+    except ValueError:
+        raise ValueError(f"The rows of '{name}' must all have the same length.") from None
     kinds = set(map(type, held.flat)) if held.dtype == object else set()
     if not any(issubclass(kind, Expression) for kind in kinds):
         return as_array(read_column(entries, name))
@@ -330,7 +332,7 @@ class GaussianTerm(Term):
             raise ValueError(
                 f"`x` needs a value for each of {len(errors)} points, not {along.shape}."
             )
-        options = {"xlabel": "Point" * (x is None), "label": fit_label(fit)} | options
+        options = {"xlabel": "Point" * (x is None)} | options
         options["band"] = error_band(fit, lambda at: self._mean(at)[0], self.parameters, band)
         mean = self._mean(values)[0]
-        return display.plot_points(along, self.data, errors, expected=mean, ax=ax, **options)
+        return plot_measurements(fit, along, self.data, errors, expected=mean, ax=ax, **options)

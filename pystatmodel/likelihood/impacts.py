@@ -78,7 +78,7 @@ def impacts(fit: FitResult, poi: Any, nuisances: Iterable[Any] | None) -> Impact
     """See `FitResult.impacts`."""
     likelihood, free = fit.likelihood, fit.free_parameters
     index = likelihood.index(poi)
-    if isinstance(nuisances, str | Parameter):
+    if isinstance(nuisances, str) or not isinstance(nuisances, Iterable | None):
         nuisances = [nuisances]
     listed = range(len(free)) if nuisances is None else map(likelihood.index, nuisances)
     others = np.array([k for k in dict.fromkeys(listed) if k != index], dtype=np.int64)

@@ -48,6 +48,9 @@ class Matrix(np.ndarray):
     def __reduce__(self) -> Any:
         return Matrix, (np.asarray(self), self.names)
 
+    def __deepcopy__(self, memo: Any) -> Matrix:
+        return self
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 

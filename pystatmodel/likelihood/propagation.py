@@ -26,7 +26,9 @@ def of_function(
 ) -> tuple[Array, Array]:
     """The value and error of a function of the values, which only these parameters change."""
     values = fit.resolved
-    value, varied = np.asarray(function(values), float), [p for p in parameters if not p.fixed]
+    value, varied = np.asarray(function(values)), [p for p in parameters if not p.fixed]
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"To have an error, a function must return numbers, not {value}.")
     slopes = np.zeros((len(varied), *value.shape))
     for k, p in enumerate(varied):
         best, error = values[p], fit.errors[p]
@@ -34,7 +36,7 @@ def of_function(
         ends = max(best - step, p.lower), min(best + step, p.upper)
         low, high = (np.asarray(function({**values, p: end}), float) for end in ends)
         slopes[k] = (high - low) / (ends[1] - ends[0] or 1.0)
-    return value, _error(fit, slopes, varied)
+    return value.astype(float), _error(fit, slopes, varied)
 
 
 def of_expression(fit: FitResult, expression: Any) -> tuple[Array, Array]:

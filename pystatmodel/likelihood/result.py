@@ -205,6 +205,7 @@ class FitResult(Result):
             )
         else:
             value, error = propagation.of_expression(self, expression)
+        error = np.where(np.isnan(value), np.nan, error)
         return (value, error) if value.ndim else (float(value), float(error))
 
     def sweights(self, channel: Any = None) -> SWeights:
@@ -267,7 +268,7 @@ class FitResult(Result):
         - `bins`: a count or edges, for events.
         - `components`: false, or the labels of those to draw.
         - `band`: true for the one-sigma error band of the total, or a number of sigmas.
-        - `log`, `pulls`, `stacked`, `label`, `color`, `xlabel`: see `display.plot_fit`.
+        - `log`, `pulls`, `stacked`, `label`, `color`, `xlabel`, `ylabel`: see `display.plot_fit`.
         """
         from .plotting import plot_likelihood
 

@@ -120,8 +120,8 @@ def _events(likelihood: BaseLikelihood, channel: Any) -> UnbinnedTerm:
         raise ValueError(f"sWeights separate the parts of a Mixture, not of {terms[0].model!r}.")
     if len(mixed) > 1:
         raise ValueError("Each channel has its own sWeights; choose one with channel=.")
-    if not mixed[0].rows:
-        raise ValueError("There are no events to give sWeights to.")
+    if not mixed[0].rows or mixed[0].origin:
+        raise ValueError("There are no events to give sWeights to: the data are empty, or Asimov.")
     return mixed[0]
 
 

@@ -13,7 +13,7 @@ from ..expression import Symbol, ordered
 from .binning import Bins, extent
 from .columns import Array, Columns, as_rows, read_columns
 from .pdf import PDF, Resolved
-from .projection import Component, Projection, components, is_discrete
+from .projection import Component, Projection, components, is_discrete, narrowed
 from .regions import Region, contains, intervals_of, read_region
 from .variables import Category, Values, Variable, find
 
@@ -93,7 +93,10 @@ def plot_pdf(
         raise ValueError(f"This PDF is conditional, so plot needs given={{{names}}}.")
     columns = read_columns(given, pdf.conditionals) if pdf.conditionals else {}
     rows = as_rows(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
-    resolved, region = pdf._resolved(values, rows), read_region(ranges, pdf.variables, clip=True)
+    if not all(map(len, rows.values())):
+        raise ValueError("`given` has no rows to average over.")
+    resolved = pdf._resolved(values, rows)
+    region = narrowed(pdf, {}, read_region(ranges, pdf.variables, clip=True))
     if isinstance(observable, list | tuple):
         return _plot_map(pdf, ax, resolved, observable, region, rows, options)
     x = chosen_variable(pdf, observable)

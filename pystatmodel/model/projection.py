@@ -76,14 +76,15 @@ def _as_factor(product: Product, factor: PDF, part: Component) -> Component:
     return Component(part.weight * kept / everything, smaller)
 
 
-def components(pdf: PDF, x: Variable, wanted: bool | Iterable[Any] = True) -> dict[str, Component]:
+def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component]:
     """The components to draw, by their text in a legend.
 
     By default a nested mixture is opened, unless it has a label and its parts have none.
     Otherwise `wanted` lists labels or positions; "outer: inner" names a nested one.
     """
-    if wanted is False:
-        return {}
+    if wanted is None or isinstance(wanted, bool | np.bool_):
+        if not (wanted := bool(wanted)):
+            return {}
     shown: dict[str, Component] = {}
     known: dict[Any, tuple[str, Component]] = {}
 
@@ -107,7 +108,9 @@ def components(pdf: PDF, x: Variable, wanted: bool | Iterable[Any] = True) -> di
     visit(Component(ONE, pdf), (), "", True)
     if wanted is True:
         return shown if len(shown) > 1 else {}
-    keys = [wanted] if isinstance(wanted, str | int) else list(wanted)
+    keys = (
+        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    )
     for key in keys:
         if key not in known:
             labels = dict.fromkeys(map(str, known))
@@ -124,14 +127,18 @@ def typical(columns: Columns) -> dict[Any, Any]:
     return {o: np.quantile(column, 0.5, method="lower") for o, column in columns.items()}
 
 
-def narrowed(region: Region, cut: Region) -> Region:
-    """What two regions have in common."""
+def narrowed(pdf: PDF, region: Region, cut: Region) -> Region:
+    """What two regions of a model have in common."""
     result = dict(region)
     for v, parts in cut.items():
         pairs = ((max(a, c), min(b, d)) for a, b in intervals_of(region, v) for c, d in parts)
         result[v] = tuple((low, high) for low, high in pairs if low <= high)
-        if not result[v]:
-            raise ValueError(f"Nothing of '{v.name}' that was fitted lies in {list(parts)}.")
+        may_be_a_point = is_discrete(pdf, v) or v in pdf.conditionals
+        if not any(low < high or may_be_a_point for low, high in result[v]):
+            raise ValueError(
+                f"The `ranges` leave nothing of '{v.name}' to draw; it covers "
+                f"{list(intervals_of(region, v))}."
+            )
     return result
 
 

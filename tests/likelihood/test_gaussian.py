@@ -161,6 +161,13 @@ def test_residuals_may_be_given_as_observed():
     )
 
 
+def test_pandas_columns_are_arrays():
+    a, b = PARAMETERS[:2]
+    table = pytest.importorskip("pandas").DataFrame({"t": T, "y": Y})
+    found = psm.GaussianLikelihood(table.y, table.t * a + np.exp(b * table.t), 1 + table.t)
+    assert found.nll() == psm.GaussianLikelihood(Y, T * a + np.exp(b * T), 1 + T).nll()
+
+
 def test_change_point_is_found():
     t, when = np.arange(60.0), psm.Parameter("when", 10.5, bounds=(0, 59))
     observed = np.random.default_rng(1).normal(np.where(t < 40, 0, 2), 0.2)

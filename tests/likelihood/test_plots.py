@@ -107,7 +107,7 @@ def test_a_second_fit_takes_the_scale_of_the_first_and_its_own_colour():
     "options",
     [{"bins": b} for b in (0, 10**9, "auto", 2.5, [1, np.inf], [2, 1])]
     + [{"band": b} for b in (-1, "yes", np.nan)]
-    + [{"observable": (X, Y)}, {"ax": 3}],
+    + [{"observable": (X, Y)}, {"ax": 3}, {"ranges": (4, 4)}, {"ranges": (20, 30)}],
 )
 def test_bad_options_are_named(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
@@ -281,6 +281,15 @@ def test_channels():
         fit.plot(channel="bin")
     with pytest.raises(TypeError, match="no data to draw"):
         fit.plot(channel="external")
+
+
+def test_options_reach_the_channels_that_have_them():
+    line = psm.GaussianLikelihood([4, 5, 6], MU, 1)
+    histogram = psm.Likelihood(MODEL, np.histogram(DATA["x"], 5, (0, 10)))
+    fit = (psm.Likelihood(MODEL, DATA) + histogram + line).fit()
+    axes = fit.plot(bins=7, x=[2, 4, 8], stacked=True).figure.axes
+    assert [len(points(ax)[0]) for ax in axes[:2]] == [7, 5]
+    assert points(axes[2])[0].tolist() == [2, 4, 8]
 
 
 def test_failed_and_empty_fits_are_drawn():

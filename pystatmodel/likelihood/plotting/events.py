@@ -32,6 +32,7 @@ def plot_events(
     *,
     observable: Any = None,
     ranges: Any = None,
+    bins: Any = None,
     **options: Any,
 ) -> Axes:
     """Draw events: in a histogram, against a conditional observable, or, if one, as a line."""
@@ -39,14 +40,14 @@ def plot_events(
     key = regressor(model) if observable is None else observable
     x = chosen_variable(model, None) if key is None else find(key, model.observables, "observable")
     cut = read_region(ranges, model.observables if isinstance(ranges, dict) else [x], clip=True)
-    region = narrowed(term.region, cut)
+    region = narrowed(model, term.region, cut)
     is_measurement = term.rows == 1 and model.yield_ is None and term.weights is None
     if x in model.conditionals:
-        ax = plot_regression(term, fit, ax, x, region, **options)
-    elif is_measurement and options.get("bins") is None:
+        ax = plot_regression(term, fit, ax, x, region, bins=bins, **options)
+    elif is_measurement and bins is None:
         ax = _plot_measurement(term, fit, ax, x, region, options)
     else:
-        ax = _plot_distribution(term, fit, ax, x, region, **options)
+        ax = _plot_distribution(term, fit, ax, x, region, bins=bins, **options)
     display.add_title(ax, slice_title(cut, x))
     return ax
 
@@ -59,8 +60,7 @@ def _plot_measurement(
     region: Region,
     options: dict[str, Any],
 ) -> Axes:
-    # These options are for the other channels of a grid.
-    options = {k: v for k, v in options.items() if k not in ("band", "bins", "pulls")}
+    options = {k: v for k, v in options.items() if k not in ("band", "pulls")}
     seen, view = float(term.table.columns[x][0]), _view(term, x, region)
     options.setdefault("label", fit_label(fit))
     ax = plot_projection(view, fit.resolved, ax, including=seen, **options)
@@ -74,6 +74,7 @@ def _plot_distribution(
     ax: Axes | None,
     x: Variable,
     region: Region,
+    /,
     *,
     bins: Any = None,
     components: Any = True,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ... import display
 from ...model.binning import Bins
@@ -34,7 +35,7 @@ def error_band(
     """function ± sigmas · its error; None for zero `sigmas`."""
     if not sigmas:
         return None
-    if not (isinstance(sigmas, Real) and 0 < sigmas < math.inf):
+    if not (np.asarray(sigmas).dtype.kind in "biuf" and 0 < sigmas < math.inf):
         raise ValueError(f"`band` is true, or a number of sigmas, not {sigmas!r}.")
     if not fit.valid:
         raise ValueError(f"An error band needs a valid fit: {fit.status}")
@@ -51,3 +52,9 @@ def plot_bins(
     labels: dict[str, Any] = {"xlabel": label_of(x), "unit": x.unit, "categories": bins.names}
     options = labels | {"label": fit_label(fit)} | options
     return display.plot_fit(bins.edges, counts, expected, **options)
+
+
+def plot_measurements(fit: FitResult, /, *columns: Array, **options: Any) -> Axes:
+    """`display.plot_points`, labelled for this fit. Its one curve has no parts to show."""
+    options = {key: options[key] for key in options.keys() - {"components", "stacked"}}
+    return display.plot_points(*columns, **{"label": fit_label(fit)} | options)

@@ -45,7 +45,7 @@ def plot_histogram(
     model = term.fitted_model(values)
     x = chosen_variable(model, observable)
     cut = read_region(ranges, model.variables if isinstance(ranges, dict) else [x], clip=True)
-    axis, region = model.variables.index(x), projection.narrowed(term.region, cut)
+    axis, region = model.variables.index(x), projection.narrowed(model, term.region, cut)
     axes = [
         select_bins(v, low, high, region, v in model.integers)
         for v, low, high in zip(model.variables, histogram.lower, histogram.upper, strict=True)

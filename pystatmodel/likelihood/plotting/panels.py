@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from ..term import Term
 
 _MOST_PANELS = 25
+#: In a grid, these options go only to the channels that have them.
+_FOR_ONE_KIND = {"bins", "x"}
 
 
 def plot_likelihood(fit: FitResult, ax: Any, channel: Any, options: dict[str, Any]) -> Axes:
@@ -26,7 +29,7 @@ def plot_likelihood(fit: FitResult, ax: Any, channel: Any, options: dict[str, An
         panels = panels if len(panels) > 1 else [("", term) for _, term in panels]
     elif (chosen := channel_of(fit.likelihood, channel)) is not None:
         panels = _panels(chosen, channel if isinstance(channel, str) else "")
-    elif len(panels) == 1 and not hasattr(panels[0][1], "table"):  # it has channels of its own
+    elif len(panels) == 1 and hasattr(panels[0][1], "layout"):  # HistFactory's own channels
         panels, options = [("", panels[0][1])], {**options, "channel": channel}
     else:
         raise unknown_channel(fit.likelihood, channel)
@@ -39,12 +42,14 @@ def plot_likelihood(fit: FitResult, ax: Any, channel: Any, options: dict[str, An
         axes = display.new_grid(len(panels), _MOST_PANELS) if len(panels) > 1 else [None]
     elif len(axes := list(np.ravel(ax))) < len(panels):
         raise ValueError(
-            f"This fit has {len(panels)} channels to draw. Choose one with channel=, "
-            "or give as many axes, or none."
+            f"This fit has {len(panels)} channels to draw, on {len(axes)} axes. Choose one with "
+            "channel=, or give as many axes, or none."
         )
     drawn = []
     for (name, term), own in zip(panels, axes, strict=False):
-        drawn.append(term.plot(fit, own, **options))
+        named = inspect.signature(term.plot).parameters
+        foreign = _FOR_ONE_KIND - named.keys() if len(panels) > 1 else set()
+        drawn.append(term.plot(fit, own, **{k: options[k] for k in options.keys() - foreign}))
         display.add_title(drawn[-1], name)
     return drawn[0]
 

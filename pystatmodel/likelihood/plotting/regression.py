@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from ... import display
 from ...expression import Expression, lift
 from ...model import PDF, quantiles
 from ...model.binning import choose_bins
@@ -17,7 +16,7 @@ from ...model.plotting import chosen_variable, label_of
 from ...model.projection import is_discrete, typical
 from ...model.regions import Region, contains
 from ...model.variables import Category, Variable
-from .fitted import error_band, fit_label
+from .fitted import error_band, plot_measurements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,13 +54,11 @@ def plot_regression(
     *,
     bins: Any = None,
     band: float = False,
-    components: Any = None,
     **options: Any,
 ) -> Axes:
     """Draw each event with the model's spread as its error, or the means in bins of x.
 
     The curve is the model's median for single events of a continuous variable, otherwise its mean.
-    It has no `components`.
     """
     y, values = chosen_variable(term.model, None), fit.resolved
     model, discrete = term.model.marginal(y), is_discrete(term.model, y)
@@ -118,8 +115,8 @@ def plot_regression(
         total, *rest, squares = sums[:, sums[0] > 0]
         along, seen, expected = (column / total for column in rest)
         errors = np.sqrt(squares) / total
-    labels: dict[str, Any] = {"xlabel": label_of(x), "ylabel": label_of(y), "label": fit_label(fit)}
-    return display.plot_points(along, seen, errors, expected=expected, ax=ax, **labels | options)
+    options = {"xlabel": label_of(x), "ylabel": label_of(y)} | options
+    return plot_measurements(fit, along, seen, errors, expected=expected, ax=ax, **options)
 
 
 def _support(model: PDF, values: Resolved, rows: Columns) -> tuple[Any, Any]:
