@@ -116,7 +116,8 @@ class BinnedTerm(RowsTerm):
     def expected_counts(self, values: Resolved) -> Array:
         """The expectation of each row's count; with weights, of its effective count."""
         columns = {key: self.table.columns[key] for key in self.table.shared}
-        mean = np.maximum(self.model.evaluate(stable(self.expectation()), values, columns), 0)
+        formula = self.model.remember("stable bin", lambda: stable(self.expectation()))
+        mean = np.maximum(self.model.evaluate(formula, values, columns), 0)
         return mean if self.model.yield_ is not None else mean * (self.events / mean.sum())
 
     @property
