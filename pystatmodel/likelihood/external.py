@@ -134,7 +134,7 @@ class ExternalTerm(Term):
                 f"parameter, fixed ones too; it returned shape {slopes.shape}."
             )
         if (positions := self._positions()) is not None:
-            return np.bincount(positions, slopes)[self._free()]
+            return np.bincount(positions, slopes).astype(float)[self._free()]
         jacobian = evaluate(self._jacobian(), dict(zip(self.parameters, point, strict=True)))
         return slopes @ np.reshape(jacobian, (len(slopes), -1))
 

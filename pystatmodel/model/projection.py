@@ -82,9 +82,9 @@ def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component
     By default a nested mixture is opened, unless it has a label and its parts have none.
     Otherwise `wanted` lists labels or positions; "outer: inner" names a nested one.
     """
-    if wanted is None or isinstance(wanted, bool | np.bool_):
-        if not (wanted := bool(wanted)):
-            return {}
+    is_flag = isinstance(wanted, bool | np.bool_ | None)
+    if is_flag and not wanted:
+        return {}
     shown: dict[str, Component] = {}
     known: dict[Any, tuple[str, Component]] = {}
 
@@ -106,7 +106,7 @@ def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component
             visit(Component(whole.weight * weight, part), below, inner, by_default and opened)
 
     visit(Component(ONE, pdf), (), "", True)
-    if wanted is True:
+    if is_flag:
         return shown if len(shown) > 1 else {}
     keys = (
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]

@@ -54,7 +54,8 @@ def plot_bins(
     return display.plot_fit(bins.edges, counts, expected, **options)
 
 
-def plot_measurements(fit: FitResult, /, *columns: Array, **options: Any) -> Axes:
+def plot_measurements(fit: FitResult, /, *columns: Any, **options: Any) -> Axes:
     """`display.plot_points`, labelled for this fit. Its one curve has no parts to show."""
     options = {key: options[key] for key in options.keys() - {"components", "stacked"}}
-    return display.plot_points(*columns, **{"label": fit_label(fit)} | options)
+    options.setdefault("label", fit_label(fit))
+    return display.plot_points(*columns, **options)
