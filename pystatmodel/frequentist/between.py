@@ -104,8 +104,8 @@ def compare(
             "ExternalLikelihood cannot make."
         )
     pair = null, alternative
-    surveys = [Survey.of_signal(each, each.objective.start) for each in pair]
-    ratios = [Ratio(each, [], [s] if s else []) for each, s in zip(pair, surveys, strict=True)]
+    pilots = [each.toy(each.values_at(Ratio(each, []).best), rng=0) for each in pair]
+    ratios = [Ratio(each, [], Survey.of_faint_parts(each, pilots)) for each in pair]
     starts = [ratio.best for ratio in ratios]
     if statistic is None:
         if fixed:  # the null's fit is a second start, so that the ratio is never negative

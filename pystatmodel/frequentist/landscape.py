@@ -15,6 +15,8 @@ from ..fitting.objective import Array, Indices
 from ..likelihood import BaseLikelihood
 
 _MOST_POINTS, _VALLEYS_TRIED, _ROWS_AT_ONCE = 600, 3, 2**15
+#: A yield within so many errors of zero may do better at another place.
+_FAINT = 8
 
 
 def _beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
@@ -137,16 +139,19 @@ class Survey:
         return cls(tuple(lost), tuple(a[:: max(1, round(thinning))] for a in axes), refit=True)
 
     @classmethod
-    def of_signal(cls, likelihood: BaseLikelihood, point: Array) -> Survey | None:
-        """The same, for any parameter that turns a part of the model off by being zero."""
-        objective = likelihood.objective
-        switches = np.flatnonzero((objective.lower <= 0) & (objective.upper > 0))
+    def of_faint_parts(
+        cls, likelihood: BaseLikelihood, datasets: Sequence[BaseLikelihood]
+    ) -> list[Survey]:
+        """The same, for each part of the model that is nearly switched off in some dataset."""
+        objective, found = likelihood.objective, {}
+        fits = [likelihood.observing(dataset).minimum() for dataset in datasets]
+        faint = np.any([~(abs(fit.point) > _FAINT * fit.errors) for fit in fits], axis=0)
+        switches = np.flatnonzero(faint & (objective.lower <= 0) & (objective.upper > 0))
         # Each try costs a Hessian, so the likeliest come first.
         for k in sorted(switches.tolist(), key=lambda k: objective.lower[k] < 0)[:12]:
-            off = np.where(np.arange(len(point)) == k, 0.0, point)
-            if survey := cls.of_undetermined(likelihood, off, k):
-                return survey
-        return None
+            if survey := cls.of_undetermined(likelihood, switched_off(objective, k), k):
+                found[survey.indices] = survey
+        return list(found.values())
 
     @classmethod
     def of_bounds(cls, objective: Objective, indices: Sequence[int]) -> Survey | None:

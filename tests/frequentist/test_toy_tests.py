@@ -182,3 +182,11 @@ def test_the_look_elsewhere_effect_three_ways(search):
     assert crossings.trials_factor > 10
     # Rice's formula for a Gaussian peak of width w over a range L: L / (2π √2 w) · exp(−u / 2).
     assert crossings.upcrossings == approx(8 / (2 * np.pi * 2**0.5 * 0.2) * np.exp(-0.25), rel=0.2)
+
+
+def test_between_searches_a_floating_mass(search):
+    alternative = search.likelihood
+    found = psm.HypoTest.between(alternative.fix({s: 0, "mass": 4}), alternative, toys=150, rng=1)
+    largest = search.global_significance()
+    assert found.statistic == approx(largest.statistic, rel=0.02)
+    assert np.mean(found.null_toys) == approx(np.mean(largest.null_toys), abs=0.9)
