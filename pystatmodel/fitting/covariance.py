@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import matrices
-from .matrices import SMALL, Factor, Mask
+from . import factors, matrices
+from .matrices import SMALL, Mask
 from .native import inverse_roots
 from .objective import Array
 from .problem import Minima
@@ -46,7 +46,7 @@ def _inverse_root(minima: Minima, used: Mask, most_inflation: float) -> tuple[An
         variances = scale = np.where(used, matrices.diagonal(minima.hessian)[0] ** -0.5, 0.0)
         if not np.isfinite(scale).all():
             return None, variances, np.inf
-        factor = Factor(matrices.scaled(minima.hessian, scale[None], 1.0)[0])
+        factor = factors.factorise(matrices.scaled(minima.hessian, scale[None], 1.0)[0])
         if not factor.pivot > 0:
             return None, variances, np.inf
         root = factor.inverse_root()
@@ -101,7 +101,7 @@ def _flat_parameters(minima: Minima, used: Mask, most_inflation: float) -> Mask:
         flat = eigenvalues <= max(eigenvalues[0], 1 / most_inflation)
         weights = (axes[:, flat] ** 2).sum(axis=1)
     else:
-        weights = matrices.softest(unit[0])[1] ** 2
+        weights = factors.softest(unit[0])[1] ** 2
     return used & (weights >= 1e-4 * weights.max())
 
 

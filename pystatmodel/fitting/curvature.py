@@ -1,6 +1,6 @@
 """What Newton's method asks of a symmetric matrix, in machine code.
 
-Matrices that are sparse or large are handed back to Python, and to the libraries in `matrices`.
+Matrices that are sparse or large are handed back to Python, and to the libraries in `factors`.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ from ..compiler.ir import BOOL, DOUBLE, INT, POINTER, Function, Value, vector
 from ..compiler.machine import address_of
 from ..compiler.routines import hot_routine, routine
 from ..compiler.vectors import Stored, Vector, clip, isfinite, maximum, sqrt, where
-from . import matrices
-from .matrices import FLAT, SMALL, Matrices
+from . import factors, matrices
+from .factors import FLAT
+from .matrices import SMALL, Matrices
 
 #: Up to this size, machine code finds the eigenvectors too.
 MOST_DIAGONALISED = 24
@@ -71,10 +72,10 @@ def _answer(request: int, one: Matrices, scale: Any, given: Any) -> tuple[Any, f
         return diagonal[0], 0.0
     if request == _Request.SOFTEST:
         unit = matrices.scaled(one, scale[None], np.where(scale > 0, np.sign(diagonal), 1.0))
-        eigenvalue, axis = matrices.softest(unit[0])
+        eigenvalue, axis = factors.softest(unit[0])
         return axis, eigenvalue
     unit = matrices.scaled(one, scale[None], np.where(diagonal * scale < 0, -1.0, 1.0))
-    return matrices.solve(unit[0], given, mend=request == _Request.SOLVE_MENDED)
+    return factors.solve(unit[0], given, mend=request == _Request.SOLVE_MENDED)
 
 
 class Curvature(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from pystatmodel.fitting import matrices, native
+from pystatmodel.fitting import factors, matrices, native
 
 SIZES = [1, 2, 5, 24, 25, 127, 128, 129]
 
@@ -65,6 +65,6 @@ def test_an_interrupt_beneath_the_machine_code_is_raised(monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(matrices, "solve", interrupt)
+    monkeypatch.setattr(factors, "solve", interrupt)
     with pytest.raises(KeyboardInterrupt):
         native.follow(np.eye(200)[None], np.ones((1, 200), dtype=bool), np.ones((1, 200)))

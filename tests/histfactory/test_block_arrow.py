@@ -5,7 +5,7 @@ import pytest
 from workspaces import large_workspace, modifier
 
 import pystatmodel as psm
-from pystatmodel.fitting.matrices import Factor
+from pystatmodel.fitting.factors import factorise
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +29,9 @@ def test_a_large_fit_has_the_inverse_hessian_as_covariance(fit):
 def test_elimination_agrees_with_plain_cholesky(fit):
     hessian = fit.likelihood.hessian(fit.values)
     unit = hessian / np.sqrt(np.outer(hessian.diagonal(), hessian.diagonal()))
-    factor, vector = Factor(unit), np.sin(np.arange(len(unit)))
+    factor, vector = factorise(unit), np.sin(np.arange(len(unit)))
     np.testing.assert_allclose(unit @ factor.solve(vector), vector, atol=1e-10)
     root = factor.inverse_root()
     np.testing.assert_allclose(root.T @ root @ unit, np.eye(len(unit)), atol=1e-10)
     least = np.linalg.eigvalsh(unit)[0]
-    assert Factor(unit, -0.99 * least).pivot > 0 > Factor(unit, -1.01 * least).pivot
+    assert factorise(unit, -0.99 * least).pivot > 0 > factorise(unit, -1.01 * least).pivot
