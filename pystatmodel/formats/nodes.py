@@ -98,7 +98,11 @@ class Node:
 
     def first_of(self, *keys: str) -> Node | None:
         """The member that has one of several spellings."""
-        return next((self[key] for key in keys if key in self), None)
+        present = self.mapping()
+        for key in keys:
+            if key in present:
+                return Node(present[key], key, self)
+        return None
 
     def members(self) -> dict[str, Node]:
         return {key: Node(value, key, self) for key, value in self.mapping().items()}

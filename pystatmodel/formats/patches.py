@@ -63,7 +63,12 @@ class PatchSet(Mapping[Any, Patch]):
     def __getitem__(self, key: Any) -> Patch:
         is_place = isinstance(key, tuple | list | int | float)
         place = tuple(key) if isinstance(key, tuple | list) else (key,)
-        found = self._placed.get(place) if is_place else self._named.get(key)
+        try:
+            found = self._placed.get(place) if is_place else self._named.get(key)
+        except TypeError:
+            raise TypeError(
+                f"A patch is found by its name or its values, not by {key!r}."
+            ) from None
         if found is None:
             known = self._placed if is_place else self._named
             raise UnknownName(f"There is no patch {key!r}. {suggestion(key, known)}")
@@ -130,6 +135,8 @@ def apply_patches(
             for key in operation.keys() & {"from", "path"}:
                 if step[key].text().split("/")[:2] == ["", "parameters"]:
                     operation[key] = settings(root).path + operation[key]
+            if kind in ("copy", "move"):
+                step["from"].text()
             try:
                 parts = [operation]
                 if kind in ("copy", "move"):

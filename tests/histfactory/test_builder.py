@@ -63,12 +63,25 @@ def test_a_histogram_of_two_axes_is_unrolled_and_missing_data_are_expected():
     assert likelihood.fit(start={mu: 1}).values[mu] == pytest.approx(2.5)
 
 
+def test_numpy_histograms_of_two_axes_are_unrolled():
+    plane = np.histogram2d([0, 1, 1], [0, 0, 0], 2, [(0, 1)] * 2)
+    for histogram in (plane, (plane[0], plane[1:])):
+        assert psm.Sample("s", histogram).counts.tolist() == [1, 0, 2, 0]
+
+
+def test_a_factor_may_hold_a_table_and_a_small_sample_is_no_density():
+    mu, _ = parameters()
+    factor = psm.NormFactor(np.interp(mu, [0, 1, 10], [0, 20, 30]))
+    sample = psm.Sample("s", ([0.05, 0.05], [0, 10, 20]), factor)
+    assert psm.HistFactory(psm.Channel("a", [1, 2], sample)).nll() == pytest.approx(2 + np.log(2))
+
+
 def test_own_constraints_take_the_place_of_the_default():
     mu, theory = parameters()
     main = poisson(65, 10 + 50 * 1.1**2)
     own = counting("a", 65, mu, theory, constraints=[psm.GaussianConstraint(theory, 0.5, 2)])
     assert own.nll({theory: 2}) == pytest.approx(main - stats.norm.logpdf(0.5, 2, 2))
-    assert counting("a", 65, mu, theory, unconstrained=[theory]).nll({theory: 2}) == pytest.approx(
+    assert counting("a", 65, mu, theory, unconstrained=theory).nll({theory: 2}) == pytest.approx(
         main
     )
     assert counting("a", 65, mu, theory).nll({theory: 2}) == pytest.approx(
@@ -199,6 +212,22 @@ def sample(*modifiers):
         (lambda a: psm.NormSys(a, 0, 2), "normsys 'a'.*must be positive"),
         (lambda a: psm.NormFactor("mu"), "takes a Parameter"),
         (lambda a: sample(psm.HistoSys(a, [1], [2])), "histosys 'a' has 1 bins"),
+        (lambda a: psm.NormFactor(a * np.array([1.0, 2])), "For a factor in each bin"),
+        (lambda a: psm.NormFactor(np.nan), "takes a Parameter"),
+        (lambda a: psm.ShapeFactor("free", [1, 2]), "use ShapeSys"),
+        (lambda a: psm.ShapeFactor("free", factors=a), "list of factors"),
+        (lambda a: psm.Sample("s", np.ma.array([1, 2], mask=[0, 1])), "sample 's'.*finite number"),
+        (lambda a: psm.Sample("s", np.array([1j])), "sample 's'.*finite number"),
+        (lambda a: psm.Sample("s", ([1, 2], [3, 2, 1])), "edges of 'sample 's'' must be"),
+        (lambda a: psm.Channel("c", np.histogram([0, 1, 1], 2, density=True), sample()), "density"),
+        (
+            lambda a: psm.HistFactory(psm.Channel("c", None, sample()), poi=[a]),
+            "a single parameter",
+        ),
+        (
+            lambda a: psm.HistFactory(psm.Channel("c", None, sample()), unconstrained=iter([a])),
+            "no parameter 'a'",
+        ),
         (lambda a: sample(a), "list of Modifier"),
         (lambda a: psm.Sample("s", [1, np.nan]), "finite number"),
         (lambda a: psm.Channel("c", [1], sample()), "'s' has 2 bins"),

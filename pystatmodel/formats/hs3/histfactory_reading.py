@@ -222,7 +222,9 @@ def _as_it_was(modifier: Modifier, ours: Node | None) -> Modifier:
         return modifier
     name, kind = ours["name"].text(), BIN_KINDS.get(ours["type"].text())
     if kind and isinstance(modifier, BinFactors):
-        return kind(name, modifier.uncertainties, factors=modifier.factors)
+        return kind(
+            name, None if kind is ShapeFactor else modifier.uncertainties, factors=modifier.factors
+        )
     return modifier.changed(name=name)
 
 

@@ -43,6 +43,9 @@ def load_hs3(
     """
     if likelihood is not None and (distribution, data) != (None, None):
         raise ValueError("load_hs3 takes `likelihood`, or `distribution` and `data`, not both.")
+    for name in (likelihood, distribution, data):
+        if not isinstance(name, str | None):
+            raise TypeError(f"load_hs3 takes the names of entries in the file, not {name!r}.")
     root = read_json(path, "the HS3 document")
     with root.blamed():
         document = Document(root)

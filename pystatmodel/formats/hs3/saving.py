@@ -50,7 +50,8 @@ def save_hs3(likelihood: BaseLikelihood, path: str | os.PathLike[str]) -> None:
             f"save_hs3 takes a likelihood and then a path, not {type(likelihood).__name__}. "
             "For a model, make a Likelihood of it and its data."
         )
-    os.fspath(path)
+    if not isinstance(path, str | os.PathLike) or os.path.isdir(path):
+        raise TypeError(f"save_hs3 takes the path of a file, such as 'model.json', not {path!r}.")
     try:
         document = _document(likelihood)
         _require_equal(likelihood, load_hs3(document))

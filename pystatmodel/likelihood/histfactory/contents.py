@@ -1,4 +1,4 @@
-"""The contents of a UHI histogram, of `numpy.histogram`'s pair, or of a plain list, flattened."""
+"""The contents of a histogram or of a plain list, flattened."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...model.columns import Array
+from ...model import Observable
+from ...model.columns import Array, read_column
+from ...model.histograms import is_histogram, read_histogram
 
 
 class Contents(NamedTuple):
@@ -26,14 +28,18 @@ class Contents(NamedTuple):
             )
 
 
-def read_contents(data: Any, what: str) -> Contents:
-    """Histograms of several axes are unrolled, the last axis fastest."""
-    if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 1:
-        counts, ends = _numbers(data[0], what), _numbers(data[1], what)
-        if len(ends) != len(counts) + 1:
+def read_contents(data: Any, what: str, *, counted: bool = False) -> Contents:
+    """Histograms of several axes are unrolled, the last axis fastest.
+
+    Contents that were `counted` cannot be a density.
+    """
+    if isinstance(data, tuple) and len(data) > 1 and np.ndim(data[0]):
+        if not is_histogram(data):
             raise ValueError(f"For {what}, (counts, edges) needs one more edge than counts.")
-        return Contents(counts, None, ends)
-    if not (hasattr(data, "axes") and hasattr(data, "variances")):
+        found = read_histogram(data, [Observable(what) for _ in np.shape(data[0])], counted=counted)
+        edges = found.edges(0) if found.counts.ndim == 1 else None
+        return Contents(_numbers(data[0], what), None, edges)
+    if not is_histogram(data):
         return Contents(_numbers(data, what))
     if str(getattr(data, "kind", "COUNT")).upper().endswith("MEAN"):
         raise ValueError(f"The histogram of {what} is a profile: it holds means, not counts.")
@@ -48,10 +54,12 @@ def read_contents(data: Any, what: str) -> Contents:
 
 def _numbers(data: Any, what: str) -> Array:
     try:
-        numbers = np.array(data, dtype=np.float64).ravel()
-    except (TypeError, ValueError):
-        raise TypeError(f"For {what}, give a histogram or a list of numbers.") from None
-    if not (numbers.size and np.isfinite(numbers).all()):
-        raise ValueError(f"For {what}, give a finite number for each bin, not {numbers}.")
+        numbers = read_column(data, what).flatten()
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"For {what}, give a histogram or a finite number for each bin."
+        ) from error
+    if not numbers.size:
+        raise ValueError(f"For {what}, give at least one bin.")
     numbers.flags.writeable = False
     return numbers

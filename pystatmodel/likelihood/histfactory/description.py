@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ...expression import Expression
+from ...model.columns import read_column
 from ...model.variables import number
 from .contents import Array, read_contents
 from .modifiers import Modifier, Part, read_name, read_scalar
@@ -88,10 +89,12 @@ class Channel(Part):
         if not samples:
             raise ValueError(f"The {owner} needs at least one sample.")
         _distinct(samples, f"samples of {owner}")
+        if not isinstance(self.label, str | None):
+            raise TypeError(f"The label of {owner} is text, not {self.label!r}.")
         bins = len(samples[0].counts)
-        binnings = [] if self.edges is None else [np.array(self.edges, dtype=np.float64)]
+        binnings = [] if self.edges is None else [read_column(self.edges, "edges").copy()]
         if self.observed is not None:
-            contents = read_contents(self.observed, f"the data of {owner}")
+            contents = read_contents(self.observed, f"the data of {owner}", counted=True)
             contents.require_counts(f"The data of {owner}")
             bins = len(contents.counts)
             binnings += [] if contents.edges is None else [contents.edges]

@@ -45,11 +45,13 @@ class HistFactory(BaseLikelihood):
         unconstrained: Iterable[Parameter] = (),
     ) -> None:
         extra = read_constraints(constraints)
+        single = isinstance(unconstrained, Parameter | str)
+        unconstrained = [unconstrained] if single else list(unconstrained)  # type: ignore[list-item]
         description: Any = channels
         if not isinstance(description, Description):
             listed = Description(description).channels
             exempt = [poi, *unconstrained, *(p for c in extra for p in c.parameters)]
-            description = complete(listed, {getattr(p, "name", p) for p in exempt})
+            description = complete(listed, [getattr(p, "name", p) for p in exempt])
         if not description.channels:
             raise ValueError("A HistFactory model needs at least one channel.")
         term = _with_missing_data(HistFactoryTerm(description))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from ...expression import Expression, lift
+from ...expression.arrays import shapes
 from ...model.pdf import describe
-from ...model.variables import number
+from ...model.variables import Parameter, number
 from .contents import Array, read_contents
 
 Change = Callable[[Expression], Expression]
@@ -29,9 +33,15 @@ class Part:
 
 
 def read_scalar(value: Any, owner: str) -> Expression:
-    if isinstance(value, str) or lift(value).varying:
-        raise TypeError(f"{owner} takes a Parameter or an expression of parameters, not {value!r}.")
-    return lift(value)
+    if isinstance(value, Parameter):
+        return value
+    found = lift(value) if isinstance(value, Expression | numbers.Real | np.ndarray) else None
+    if found is None or found.varying or shapes([found]) or found is lift(math.nan):
+        raise TypeError(
+            f"{owner} takes a Parameter, or one expression of parameters, not {value!r}. For a "
+            "factor in each bin, use ShapeFactor(name, factors=[…])."
+        )
+    return found
 
 
 def read_name(name: Any, owner: str) -> str:
@@ -76,8 +86,8 @@ class NormFactor(Modifier):
     kind = "normfactor"
 
     def __post_init__(self) -> None:
-        self._set(factor=read_scalar(self.factor, "A NormFactor"))
-        self._set(name=self.name or describe(self.factor))
+        factor = read_scalar(self.factor, "A NormFactor")
+        self._set(factor=factor, name=read_name(self.name or describe(factor), "A NormFactor"))
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
@@ -91,8 +101,8 @@ class _Systematic(Modifier):
     alpha: Expression
 
     def _read_alpha(self) -> None:
-        alpha = read_scalar(self.alpha, f"A {type(self).__name__}")
-        self._set(alpha=alpha, name=self.name or describe(alpha))
+        alpha = read_scalar(self.alpha, owner := f"A {type(self).__name__}")
+        self._set(alpha=alpha, name=read_name(self.name or describe(alpha), owner))
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
@@ -181,8 +191,14 @@ class BinFactors(Modifier):
 
     def __post_init__(self) -> None:
         owner = f"A {type(self).__name__}"
-        if self.name != "" or self.kind != "staterror":
-            read_name(self.name, owner)
+        if not isinstance(self.name, str) or not (self.name or self.kind == "staterror"):
+            raise TypeError(
+                f"{owner} takes a name, as text, and then its keywords; got {self.name!r}."
+            )
+        if not isinstance(self.factors, Iterable):
+            raise TypeError(f"{owner} takes a list of factors, one for each bin.")
+        if self.kind == "shapefactor" and self.uncertainties is not None:
+            raise TypeError("A ShapeFactor is free. For factors with uncertainties, use ShapeSys.")
         self._set(factors=tuple(read_scalar(factor, owner) for factor in self.factors))
         if self.uncertainties is not None:
             found = read_contents(self.uncertainties, f"{self.kind} '{self.name}'").counts

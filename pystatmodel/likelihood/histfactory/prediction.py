@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...display import Report, Result, Table, axis_label, format_measurement
 from ...display.stacks import plot_stack
-from ...fitting.objective import Array
+from ...fitting.objective import Array, Indices
 from ...model.variables import Values, resolve
 from ..by_name import ByName
 from ..objective import TermsObjective, dense
 from ..result import FitResult
-from .block import NOTHING
+from .block import NOTHING, State
 from .description import Channel
+from .layout import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,6 +69,8 @@ class Prediction(Result, Mapping[str, ChannelPrediction]):
         order = _by_size(term.layout.channels)
         if not isinstance(source, FitResult):
             values = resolve(source, likelihood.parameters)
+            for parameter in (p for p, value in values.items() if not np.isfinite(value)):
+                raise ValueError(f"The value of parameter '{parameter.name}' must be finite.")
             covariance = _prefit_covariance(term, likelihood, values)
             return cls(ByName(_predict(term, term.point(values), covariance)), order, "Pre-fit")
         point = np.array([[source.values[p] for p in term.parameters]])
@@ -169,36 +173,36 @@ def _prefit_covariance(term: HistFactoryTerm, likelihood: BaseLikelihood, values
 def _predict(
     term: HistFactoryTerm, point: Array, covariance: Array
 ) -> Iterator[tuple[str, ChannelPrediction]]:
-    inputs = term.inputs(point)
-    unknown = ~np.isfinite(covariance.diagonal())
-    covariance = np.nan_to_num(covariance)
-    for block, channels, _, slots in term.layout.parts:
-        state = block.state(inputs[:, slots], 2)
-
-        def errors(owner: Any, count: int, block: Any = block, state: Any = state) -> Array:
-            """Those of the sums of the cells that belong to each of `count` owners."""
-            found = []
-            for first in range(0, count, _SUMS_AT_ONCE):
-                members = np.arange(first, min(first + _SUMS_AT_ONCE, count))[:, None] == owner
-                slopes = np.zeros((len(members), inputs.shape[1]))
-                slopes[:, slots] = block.pullback(state, 1.0 * members).gradient  # noqa: B023
-                (slopes,) = term.inputs.chain(point, slopes)
-                variances = np.maximum(np.vecdot(slopes @ covariance, slopes), 0)
-                lost = (abs(slopes[:, unknown]) > NOTHING).any(axis=1)
-                found.append(np.where(lost, np.nan, np.sqrt(variances)))
-            return np.concatenate(found)
-
+    for part in term.layout.parts:
+        block, channels = part.block, part.channels
+        state = block.state(term.inputs(point)[:, part.slots], 2)
+        errors = partial(_errors_of_sums, term, point, covariance, part, state)
         sizes = [len(c.samples) for c in channels]
         channel_of = np.repeat(np.arange(len(channels)), sizes)[block.sample_of]
-        in_bins = _pieces(errors(block.bin_of, block.bins), [len(c.edges) - 1 for c in channels])
-        in_samples = _pieces(errors(block.sample_of, block.samples), sizes)
-        in_all = errors(channel_of, len(channels))
+        in_bins = _pieces(errors(block.bin_of), [len(c.edges) - 1 for c in channels])
+        in_samples, in_all = _pieces(errors(block.sample_of), sizes), errors(channel_of)
         cells = np.where(abs(state.cells[0]) < NOTHING, 0.0, state.cells[0])
         for k, channel in enumerate(channels):
             own = cells[channel_of == k].reshape(sizes[k], -1)
             observed = term.data[channel.name][0]
             found = _channel(channel, observed, own, in_bins[k], in_samples[k], in_all[k])
             yield channel.name, found
+
+
+def _errors_of_sums(
+    term: HistFactoryTerm, point: Array, covariance: Array, part: Part, state: State, owner: Indices
+) -> Array:
+    """Those of the sums of the cells that have each `owner`."""
+    unknown, known = ~np.isfinite(covariance.diagonal()), np.nan_to_num(covariance)
+    owners, found = np.arange(owner.max() + 1), []
+    for some in np.split(owners, owners[_SUMS_AT_ONCE::_SUMS_AT_ONCE]):
+        slopes = np.zeros((len(some), len(term.inputs.expressions)))
+        slopes[:, part.slots] = part.block.pullback(state, 1.0 * (some[:, None] == owner)).gradient
+        (slopes,) = term.inputs.chain(point, slopes)
+        variances = np.maximum(np.vecdot(slopes @ known, slopes), 0)
+        lost = (abs(slopes[:, unknown]) > NOTHING).any(axis=1)
+        found.append(np.where(lost, np.nan, np.sqrt(variances)))
+    return np.concatenate(found)
 
 
 def _pieces(values: Array, sizes: list[int]) -> list[Array]:
