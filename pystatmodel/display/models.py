@@ -152,6 +152,7 @@ def plot_points(
         ax.locator_params(axis="x", integer=True)
     if log:
         ax.set_yscale("log")
+    ax.margins(y=0.15)
     style.label_axes(ax, ylabel=ylabel)
     style.legend(ax)
     if not isinstance(pulls, bool):

@@ -86,7 +86,8 @@ def plot_contours(
         ax.plot(*outline.T, color=color, ls=dashes, lw=1.8, label=prefix + names[cl], gid="contour")
         if paths and all(np.all(abs(p[0] - p[-1]) <= 1e-6 * np.ptp(p, axis=0)) for p in paths):
             _shade(ax, paths, color)
-    if best is not None:
+    marked = [np.ravel(line.get_xydata()) for line in ax.lines if line.get_label() == "Best fit"]
+    if best is not None and not any(np.allclose(best, m, rtol=1e-4, atol=0) for m in marked):
         ax.plot(*best, "+", color=color if label else style.ink(), ms=10, mew=1.8, label="Best fit")
     ax.margins(0.12)
     ax.locator_params(nbins=6)
@@ -215,8 +216,7 @@ def plot_pulls(
 
 def _overlay_pulls(ax: Axes, pulls: NDArray[np.float64], errors: ArrayLike | None) -> Any:
     twin = ax.twiny()
-    twin.minorticks_on()
-    twin.tick_params(which="both", direction="in")
+    twin.tick_params(direction="in", length=6)
     points = twin.errorbar(
         pulls, np.arange(pulls.size), xerr=errors, fmt="o", c=style.ink(), ms=4, lw=1.2
     )

@@ -78,16 +78,19 @@ def new_axes(
 ) -> Axes:
     """`ax`, or the axes of a new figure of `size` inches, with inward ticks on all sides.
 
-    Unless its text is `measured`, a new figure has fixed margins, and draws three times faster.
+    Unless its text is `measured`, a new figure has fixed margins, and draws twice as fast.
     """
     from matplotlib.axes import Axes
+    from matplotlib.ticker import AutoMinorLocator
 
     if ax is None:
         ax = _new_figure(1, 1, size, measured).add_subplot()
         ax.ticklabel_format(useOffset=False)
     if not isinstance(ax, Axes):
         raise TypeError(f"A plot takes Matplotlib axes first, not {ax!r}. Name the other options.")
-    ax.minorticks_on()
+    for axis in (ax.xaxis, ax.yaxis):
+        if axis.get_scale() == "linear":  # Each tick takes Matplotlib most of a millisecond.
+            axis.set_minor_locator(AutoMinorLocator(2))
     ax.tick_params(which="both", direction="in", top=True, right=True)
     ax.tick_params(which="major", length=6, pad=5)
     ax.tick_params(which="minor", length=3)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..display import Report, Result, Table, format_measurement
-from ..expression import stable
-from ..model.columns import Array
+from ..expression import Expression, stable
+from ..model.columns import Array, Columns
 from ..model.projection import split
 from ..model.variables import UnknownName, suggestion
 from .channels import channel_of, unknown_channel
@@ -75,15 +75,19 @@ def sweights(fit: FitResult, channel: Any) -> SWeights:
                 "sWeights need one yield for each component, but here their shares of the fitted "
                 f"range change with {sorted(o.name for o in fraction.varying)}."  # type: ignore[attr-defined]
             )
-    shares = np.array([model.evaluate(stable(f), values) for f in fractions])
+
+    def evaluated(e: Expression, columns: Columns) -> Array:
+        return model.evaluate(model.remember(("stable", e), lambda: stable(e)), values, columns)
+
+    shares = np.array([evaluated(fraction, {}) for fraction in fractions])
     present = np.flatnonzero(shares)
-    columns = {o: term.table.columns[o] for o in model.observables}
+    columns: Columns = {o: term.table.columns[o] for o in model.observables}
     ratios = [
         part.pdf.density() / a / model.density()
         for part, a in zip(parts.values(), accepted, strict=True)
     ]
     total = term.expected_events(values)
-    scores = np.array([model.evaluate(stable(ratios[k]), values, columns) for k in present]) / total
+    scores = np.array([evaluated(ratios[k], columns) for k in present]) / total
     weighted = scores if term.weights is None else scores * term.weights
 
     labels = tuple(parts)

@@ -23,7 +23,7 @@ from .variables import Category, Variable, suggestion
 
 _LOWER, _UPPER = Symbol("lower", column=True), Symbol("upper", column=True)
 #: Conditional rows times points, at most, in one average.
-_WORK = 1_000_000
+_WORK = 500_000
 
 
 class Component(NamedTuple):
