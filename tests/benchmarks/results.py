@@ -13,6 +13,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 from harness import check_agreement, measure, print_table, roofit_python, run_json, seconds
@@ -23,6 +24,8 @@ START = {
     "slope": (-0.2, -2, 0),
     "tau": (1.4, 0.1, 5),
 }
+FOLDER = tempfile.TemporaryDirectory()
+PICTURE = str(Path(FOLDER.name) / "fit.png")
 BINS, PROBE, WINDOW = 50, 4.8, (4.5, 5.5)
 
 
@@ -106,29 +109,32 @@ def minuit_fit(size):
     return minuit.migrad().hesse()
 
 
-def picture():
-    return str(Path(tempfile.mkdtemp()) / "fit.png")
+def nothing(*arguments, **options):
+    pass
 
 
-def plot_ours(kind, size, save=True):
+def plot_ours(kind, size, draw=True):
     """The data, the total, the components and the pulls, in a PNG file of 600 × 540 pixels."""
     from matplotlib import pyplot
 
-    fit, path = our_fit(kind, size)[0], picture()
+    fit = our_fit(kind, size)[0]
     options = {"band": {"band": True}, "slice": {"observable": "y", "ranges": {"x": WINDOW}}}
+
+    def numbers_alone():
+        with mock.patch.multiple("pystatmodel.display", plot_fit=nothing, add_title=nothing):
+            fit.plot(bins=BINS, **options.get(kind, {}))
 
     def work():
         ax = fit.plot(bins=BINS, **options.get(kind, {}))
-        if save:
-            ax.figure.savefig(path)
+        ax.figure.savefig(PICTURE)
         pyplot.close(ax.figure)
         return [np.interp(PROBE, *ax.lines[0].get_data())]
 
-    return work
+    return work if draw else numbers_alone
 
 
 def plot_roofit(kind, size):
-    (ROOT, r), path = roofit_fit(kind, size), picture()
+    ROOT, r = roofit_fit(kind, size)
     r.x.setRange("window", *WINDOW)
     x = {"slice": r.y, "conditional": r.t}.get(kind, r.x)
 
@@ -149,7 +155,7 @@ def plot_roofit(kind, size):
         canvas = ROOT.TCanvas("canvas", "", 604, 568)
         canvas.Divide(1, 2)
         canvas.cd(1), frame.Draw(), canvas.cd(2), pulls.Draw()
-        canvas.SaveAs(path)
+        canvas.SaveAs(PICTURE)
         canvas.Close()
         return [frame.getCurve("total").Eval(PROBE)]
 
@@ -160,12 +166,12 @@ def plot_iminuit(kind, size):
     """The data and the total alone."""
     from matplotlib import pyplot
 
-    minuit, path = minuit_fit(size), picture()
+    minuit = minuit_fit(size)
 
     def work():
         figure = pyplot.figure(figsize=(6, 5.4))
         minuit.visualize()
-        figure.savefig(path)
+        figure.savefig(PICTURE)
         pyplot.close(figure)
         x, y = figure.axes[0].collections[-1].get_paths()[0].vertices.T
         width = np.ptp(minuit.fcn._fcn.data) / BINS
@@ -412,10 +418,10 @@ def contend(who, names):
         job, arguments, _ = CASES[name]
         work = globals()[f"{job}_{who}"](*arguments)
         first, _, answer = measure(work, 0)
-        warm = measure(work, int(np.clip(0.5 / first, 0, 30)))[1]
+        warm = measure(work, int(np.clip(0.7 / first, 1, 30)))[1]
         found = {"name": name, "first": first, "warm": warm, "answer": list(map(float, answer))}
         if job == "plot" and who == "ours":
-            found["unsaved"] = measure(plot_ours(*arguments, save=False), 3)[1]
+            found["numbers"] = measure(plot_ours(*arguments, draw=False), 3)[1]
         print(json.dumps(found), flush=True)
 
 
@@ -429,8 +435,8 @@ def compare(names):
     ours, found["roofit"] = found.pop("ours"), run("roofit", roofit_python())
     for name, own in ours.items():
         warm = seconds(own["warm"])
-        if "unsaved" in own:
-            warm += f" ({seconds(own['unsaved'])} before savefig)"
+        if "numbers" in own:
+            warm += f" ({seconds(own['numbers'])} outside Matplotlib)"
         for who, peer in ((who, rows[name]) for who, rows in found.items() if name in rows):
             # A fit's last number is its error, which curve_fit takes from first derivatives alone.
             tolerance = (0.1 if who == "scipy" else 0.03) * abs(own["answer"][-1])
