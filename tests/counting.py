@@ -41,10 +41,11 @@ def bump(signal, background=500, *, floating=False, seed=1):
     return psm.Likelihood(model, model.sample(values={s: signal}, rng=seed))
 
 
-def search():
+def search(events=1000):
     """The unbinned search that is compared with RooStats; its parameter of interest is "ns"."""
-    m = psm.Observable("m", 5, 6)
-    ns, nb = psm.Parameter("ns", 20, bounds=(0, 200)), psm.Parameter("nb", 1000, bounds=(0, 5000))
+    m, mass = psm.Observable("m", 5, 6), psm.Parameter("mass", 5.28, bounds=(5.1, 5.9), fixed=True)
+    ns = psm.Parameter("ns", 20, bounds=(0, 200 * (events / 1000) ** 0.5))
+    nb = psm.Parameter("nb", events, bounds=(0, 5 * events))
     falling = psm.Exponential(m, psm.Parameter("slope", -2, bounds=(-10, 0)))
-    model = psm.Mixture([psm.Gaussian(m, 5.28, 0.03), falling], yields=[ns, nb])
-    return psm.Likelihood(model, search_events())
+    model = psm.Mixture([psm.Gaussian(m, mass, 0.03), falling], yields=[ns, nb])
+    return psm.Likelihood(model, search_events(events))

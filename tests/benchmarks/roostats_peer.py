@@ -3,14 +3,15 @@
 import json
 import sys
 import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import ROOT
+from harness import roofit_fit
 from scipy.optimize import brentq
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from search_data import COUNT, search_events
+# isort: split
+from search_data import COUNT, peak_parameters, search_events
 
 Stats = ROOT.RooStats
 ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
@@ -18,10 +19,15 @@ ROOT.Math.MinimizerOptions.SetDefaultPrintLevel(-1)
 ROOT.gErrorIgnoreLevel = ROOT.kFatal
 Stats.AsymptoticCalculator.SetPrintLevel(-1)
 ROOT.RooRandom.randomGenerator().SetSeed(1)
-PEAK = (
-    "SUM::model(ns[{}] * Gaussian::g(x[5,6], mu[{}], sigma[{}]), "
-    "nb[{},0,5000] * Exponential::e(x, slope[-2,-10,0]))"
-)
+
+
+def peak(parameters):
+    """A workspace with the `peak` model; each parameter is (value, lower, upper) or (value,)."""
+    space = ROOT.RooWorkspace()
+    for name, numbers in parameters.items():
+        space.factory(f"{name}{list(numbers)}")
+    space.factory("SUM::model(ns * Gaussian::g(x[5,6], mu, sigma), nb * Exponential::e(x, slope))")
+    return space
 
 
 def hypotheses(space, poi, nuisances, observable, measured=None):
@@ -44,11 +50,11 @@ def at(config, space, poi, value):
     return config
 
 
-def search(bins=100):
-    space = ROOT.RooWorkspace()
-    space.factory(PEAK.format("20,0,200", 5.28, 0.03, 1000))
+def search(bins=100, events=1000, mass=5.28):
+    own = {"ns": (20, 0, 200 * (events / 1000) ** 0.5), "nb": (events, 0, 5 * events)}
+    space = peak(peak_parameters(events) | own | {"mu": (mass,), "sigma": (0.03,)})
     space["x"].setBins(bins)
-    data = ROOT.RooDataSet.from_numpy({"x": search_events()}, [space["x"]])
+    data = ROOT.RooDataSet.from_numpy({"x": search_events(events)}, [space["x"]])
     return space, data, "ns", *hypotheses(space, "ns", "nb,slope", "x")
 
 
@@ -65,11 +71,10 @@ def counting():
     return space, data, "s", *hypotheses(space, "s", "b", "n", "b0")
 
 
-def toy_study():
-    space = ROOT.RooWorkspace()
-    space.factory(PEAK.format("200,0,5000", "5.28,5.2,5.4", "0.03,0.005,0.1", 800))
+def toy_study(events, count):
+    space = peak(peak_parameters(events))
     options = {"PrintLevel": -1, "PrintEvalErrors": -1}
-    for toys in (2, 1000):  # the first is to warm up
+    for toys in (2, count):  # the first is to warm up
         study = ROOT.RooMCStudy(
             space["model"], {space["x"]}, Extended=True, Silence=True, FitOptions=options
         )
@@ -79,25 +84,75 @@ def toy_study():
     return {"seconds": seconds, "spread": float(np.std(study.fitParDataSet().to_numpy()["ns"]))}
 
 
-def asymptotic_limit():
+def fastest(work, *arguments):
+    """The quickest of three runs of `work`, which times itself."""
+    return min((work(*arguments) for _ in range(3)), key=lambda found: found["seconds"])
+
+
+def profile(task, events):
+    """A fit, and then an interval, a scan of 41 points or a contour of 50."""
+    space = peak(peak_parameters(events))
+    data = ROOT.RooDataSet.from_numpy(
+        {"x": search_events(events * 4 // 5, events // 5)}, [space["x"]]
+    )
+    ns, start = space["ns"], time.perf_counter()
+    nll = space["model"].createNLL(data)
+    minimiser = roofit_fit(nll, [])
+    if task == "interval":
+        minimiser.minos(ROOT.RooArgSet(ns))
+        answer = ns.getVal() + ns.getErrorHi()
+    elif task == "scan":
+        best, error, curve, found = ns.getVal(), ns.getError(), nll.createProfile({ns}), []
+        for value in best + error * np.linspace(-2, 2, 41):
+            ns.setVal(value)
+            found.append(2 * curve.getVal())
+        answer = found[-1]
+    else:
+        curve = minimiser.contour(ns, space["sigma"], 1.515, 0, 0, 0, 0, 0, 50).getObject(1)
+        answer = max(curve.GetPointX(k) for k in range(curve.GetN()))
+    return {"seconds": time.perf_counter() - start, "answer": answer}
+
+
+def asymptotic_limit(events, mass=5.28):
     """As in the RooStats tutorials: a scan of 20 points, interpolated."""
-    times = []
-    for _ in range(3):
-        space, data, poi, signal, background = search()
-        start = time.perf_counter()
-        calculator = Stats.AsymptoticCalculator(
-            data, at(background, space, poi, 0), at(signal, space, poi, 20)
-        )
-        calculator.SetOneSided(True)
-        inverter = Stats.HypoTestInverter(calculator)
-        inverter.SetConfidenceLevel(0.95)
-        inverter.UseCLs(True)
-        inverter.SetVerbose(0)
-        inverter.SetFixedScan(20, 4, 80)
-        result = inverter.GetInterval()
-        limits = [*(result.GetExpectedUpperLimit(k) for k in range(-2, 3)), result.UpperLimit()]
-        times.append(time.perf_counter() - start)
-    return {"seconds": min(times), "limits": limits}
+    space, data, poi, signal, background = search(100, events, mass)
+    start = time.perf_counter()
+    calculator = Stats.AsymptoticCalculator(
+        data, at(background, space, poi, 0), at(signal, space, poi, 20)
+    )
+    calculator.SetOneSided(True)
+    inverter = Stats.HypoTestInverter(calculator)
+    inverter.SetConfidenceLevel(0.95)
+    inverter.UseCLs(True)
+    inverter.SetVerbose(0)
+    step = 5 * (events / 1000) ** 0.5
+    inverter.SetFixedScan(20, step, 20 * step)
+    result = inverter.GetInterval()
+    limits = [*(result.GetExpectedUpperLimit(k) for k in range(-2, 3)), result.UpperLimit()]
+    return {"seconds": time.perf_counter() - start, "limits": limits, "step": step}
+
+
+def asymptotic_discovery(events, mass=5.28):
+    space, data, poi, signal, background = search(100, events, mass)
+    start = time.perf_counter()
+    calculator = Stats.AsymptoticCalculator(
+        data, at(signal, space, poi, 20), at(background, space, poi, 0)
+    )
+    calculator.SetOneSidedDiscovery(True)
+    significance = np.nan_to_num(calculator.GetHypoTest().Significance())  # NaN for some deficits
+    return {"seconds": time.perf_counter() - start, "significance": significance}
+
+
+def along_masses(work, count):
+    work(1000)
+    found = [work(1000, mass) for mass in np.linspace(5.1, 5.9, count).tolist()]
+    return {"seconds": sum(one["seconds"] for one in found), "each": found}
+
+
+def exact_feldman_cousins():
+    start, belt = time.perf_counter(), ROOT.TFeldmanCousins(0.9)
+    upper = belt.CalculateUpperLimit(6, 3)
+    return {"seconds": time.perf_counter() - start, "upper": upper}
 
 
 def asymptotic_numbers():
@@ -173,7 +228,12 @@ def feldman_cousins(points, toys):
 
 CASES = {
     "toy_study": toy_study,
-    "asymptotic_limit": asymptotic_limit,
+    **{task: partial(fastest, profile, task) for task in ("interval", "scan", "contour")},
+    "asymptotic_limit": partial(fastest, asymptotic_limit),
+    "asymptotic_discovery": partial(fastest, asymptotic_discovery),
+    "search_limits": partial(along_masses, asymptotic_limit),
+    "search_local": partial(along_masses, asymptotic_discovery),
+    "exact_feldman_cousins": partial(fastest, exact_feldman_cousins),
     "asymptotic_numbers": asymptotic_numbers,
     "counting_cls": lambda toys=2000: toy_cls(counting(), 10, toys),
     "search_cls": lambda toys=500: toy_cls(search(), 40, toys),
