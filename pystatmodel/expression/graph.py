@@ -46,10 +46,10 @@ _interned: weakref.WeakValueDictionary[Any, Expression] = weakref.WeakValueDicti
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Expression]:
     def method(self: Expression, other: Any) -> Expression:
-        if not isinstance(other, Expression | numbers.Real | np.ndarray | np.bool_):
-            return (
-                method(self, np.asarray(other)) if hasattr(other, "__array__") else NotImplemented
-            )
+        if not isinstance(other, _OPERANDS):
+            if not hasattr(other, "__array__"):
+                return NotImplemented
+            other = np.asarray(other)
         if isinstance(other, np.ndarray) and other.dtype == object:
             return np.frompyfunc(lambda item: method(self, item), 1, 1)(other)
         return FUNCTIONS[name](other, self) if reflected else FUNCTIONS[name](self, other)
@@ -103,7 +103,7 @@ class Expression:
     __hash__ = object.__hash__
 
     def _compared(self, function: str, other: object) -> Any:
-        if isinstance(other, Expression) or not isinstance(other, numbers.Real | np.bool_):
+        if isinstance(other, Expression) or not isinstance(other, _NUMBERS):
             return NotImplemented
         return _Comparison(FUNCTIONS[function](self, other), truth=function == "not_equal")
 
@@ -178,6 +178,10 @@ class Expression:
 
     def __repr__(self) -> str:
         return _text(self, 8, 0)
+
+
+_NUMBERS = (float, int, numbers.Real, np.bool_)  # the usual ones first, as the third is slow
+_OPERANDS = (Expression, np.ndarray, *_NUMBERS)
 
 
 class _Comparison(Expression):
@@ -298,7 +302,7 @@ def lift(value: Any) -> Expression:
     """`value` as an expression."""
     if isinstance(value, Expression):
         return value
-    if isinstance(value, float | int | numbers.Real | np.bool_):
+    if isinstance(value, _NUMBERS):
         number = float(value) + 0.0  # one zero, and below, one NaN
         return node("constant", (), number if number == number else np.nan)
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

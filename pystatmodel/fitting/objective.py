@@ -87,7 +87,7 @@ class Objective(ABC):
         raise NotImplementedError
 
     def barrier(self, points: Array) -> tuple[Array, Array, Any]:
-        """As `hessian`, for a function that grows as −ln(distance) towards where this is infinite."""
+        """As `hessian`, for a function that grows as −ln(distance) to where this is infinite."""
         raise NotImplementedError
 
     def subsample(self) -> Objective | None:

@@ -157,7 +157,7 @@ class UnbinnedTerm(RowsTerm):
             # Evenly spaced quantiles miss by a fraction of an error; random events by several.
             x, coarseness = self.model.observables[0], _STRIDE * (self.coarseness or 1e-4)
             if self.weighted:
-                order = np.argsort(columns[x])
+                order = _rough_order(columns[x])
                 columns = {key: column[order] for key, column in columns.items()}
             else:
                 columns[x] = np.sort(columns[x])
@@ -348,6 +348,14 @@ class UnbinnedTerm(RowsTerm):
             return None
         event = ", ".join(f"{o.name} = {column[bad[0]]:g}" for o, column in columns.items())
         return f"{self.model!r} is zero or undefined at {len(bad)} event(s), the first at {event}."
+
+
+def _rough_order(column: Array) -> Any:
+    """As `argsort`, to eight digits or so, by the far quicker `sort` with positions in the rest."""
+    low_bits = (1 << len(column).bit_length()) - 1
+    keys = (column.view(np.int64) & ~low_bits | np.arange(len(column))).view(np.float64)
+    keys.sort()
+    return keys.view(np.int64) & low_bits
 
 
 def _read_weights(weights: Any, data: Any) -> Array:
