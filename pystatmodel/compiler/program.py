@@ -19,6 +19,7 @@ from .machine import address_of, target, thread_count
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Level = Order | Literal["value"]
+Derivatives = tuple[Array, Any, Any]
 _ROWS_FOR_A_THREAD = 200_000
 
 
@@ -178,7 +179,24 @@ class BoundProgram:
                 calls.append((address_of(packed), large[first] if large else 0, header, packed))
         return self._calls.setdefault(level, (layout, calls))
 
-    def __call__(self, level: Level, points: Array, which: Indices | None = None) -> Array:
+    def __call__(self, level: Level, points: Array, which: Indices | None = None) -> Derivatives:
+        """The (B,) values, the (B, n) gradients and the matrices; None for what `level` leaves out.
+
+        The matrices are (B, n, n), or a list of sparse ones.
+        """
+        outputs, n = self.outputs(level, points, which), len(self.program.inputs)
+        values, gradients = outputs[:, 0], None if level == "value" else outputs[:, 1 : n + 1]
+        if level in ("value", "gradient"):
+            return values, gradients, None
+        if not self.program.sparse:
+            return values, gradients, outputs[:, 1 + n :].reshape(len(outputs), n, n)
+        from scipy.sparse import csc_array
+
+        layout = self.program.layout(level)
+        pattern = layout.rows, layout.starts
+        return values, gradients, [csc_array((row[1 + n :], *pattern), (n, n)) for row in outputs]
+
+    def outputs(self, level: Level, points: Array, which: Indices | None = None) -> Array:
         """A row of outputs for each point: the value, then the gradient, then the matrix."""
         layout, calls = self._calls.get(level) or self._prepare(level)
         points = np.asarray(points, dtype=np.float64)
@@ -212,13 +230,3 @@ class BoundProgram:
                 if thread.ident is not None:
                     thread.join()
         self._run(*shared, 1)
-
-    def matrices(self, level: Level, outputs: Array) -> Any:
-        """The matrices in `outputs`: (B, n, n), or a list of sparse ones."""
-        n = len(self.program.inputs)
-        if not self.program.sparse:
-            return outputs[:, 1 + n :].reshape(len(outputs), n, n)
-        from scipy.sparse import csc_array
-
-        layout = self.program.layout(level)
-        return [csc_array((row[1 + n :], layout.rows, layout.starts), (n, n)) for row in outputs]

@@ -32,10 +32,10 @@ class BaseLikelihood(Parametrised):
         self.parameters  # noqa: B018, raises on a name clash
 
     @property
-    @memoised
     def parameters(self) -> tuple[Parameter, ...]:
         """All parameters, fixed ones too, sorted by name."""
-        return by_name(p for term in self.terms for p in term.parameters)
+        every = (p for term in self.terms for p in term.parameters)
+        return self.remember("parameters", lambda: by_name(every))
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
@@ -159,7 +159,7 @@ class BaseLikelihood(Parametrised):
     def with_terms(self, terms: Iterable[Term]) -> Self:
         """The same likelihood with other data: a term for each of `terms`, in order."""
         copy = self.copy_with(terms=tuple(terms))
-        copy.remember(BaseLikelihood.parameters.fget.__qualname__, lambda: self.parameters)  # type: ignore[attr-defined]
+        copy.remember("parameters", lambda: self.parameters)
         return copy
 
     def toys(self, values: Values, count: int, rng: np.random.Generator) -> Self:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
 from ..compiler import BoundProgram, Form, Level, Program
 from ..compiler.machine import Target, target
+from ..compiler.program import Derivatives
 from ..fitting import Objective, Smoothness
 from ..fitting.objective import SYSTEMATIC_GRID, Array, Indices
 from ..model.pdf import Resolved
@@ -29,6 +30,38 @@ def _program(
     processor: Target,
 ) -> Program:
     return Program(forms, free, dict(fixed), sparse=sparse)
+
+
+def _added(a: Derivatives, b: Derivatives) -> Derivatives:
+    matrices = list(map(operator.add, a[2], b[2])) if isinstance(a[2], list) else a[2] + b[2]
+    return a[0] + b[0], a[1] + b[1], matrices
+
+
+class _ArrayTerm:
+    """A term that does its own algebra, and where its free parameters are among all of them."""
+
+    def __init__(self, term: Term, index: Mapping[Parameter, int], values: Resolved) -> None:
+        self.term = term
+        self._values = np.array([[values[p] for p in term.parameters]], dtype=np.float64)
+        self._own = np.flatnonzero([not p.fixed for p in term.parameters])
+        self._places = np.array([index[p] for p in term.free_parameters], dtype=np.intp)
+        #: Both lists are sorted by name, so its results then need no rearranging.
+        self.has_all = len(self._places) == len(index)
+
+    def arguments(self, points: Array, which: Indices | None) -> tuple[Array, Indices | None]:
+        full = self._values.repeat(len(points), axis=0)
+        full[:, self._own] = points[:, self._places]
+        return full, which if self.term.datasets > 1 else None
+
+    def evaluate(self, level: Level, points: Array, which: Indices | None) -> Any:
+        return (*self.term.evaluate(level, *self.arguments(points, which)), None, None)[:3]
+
+    def add_to(self, total: Derivatives, own: Derivatives) -> None:
+        places = self._places
+        cells = ((), (), ()) if self.has_all else ((), (places,), (places[:, None], places))
+        for whole, part, cell in zip(total, own, cells, strict=True):
+            if whole is not None:
+                whole[:, *cell] += part
 
 
 class TermsObjective(Objective):
@@ -54,13 +87,11 @@ class TermsObjective(Objective):
         self._index = {p: k for k, p in enumerate(free)}
         self._fixed = tuple((p, v) for p, v in values.items() if p not in self._index)
         self._jobs = {term: term.jobs() for term in terms if term.compiled}
-        self._arrays = [self._placed(term) for term in terms if not term.compiled]
-        self._is_one_array = len(terms) == 1 and any(
-            len(places) == len(free) for *_, places in self._arrays
-        )
+        self._arrays = [_ArrayTerm(t, self._index, values) for t in terms if not t.compiled]
+        self._is_one_array = len(terms) == 1 and any(part.has_all for part in self._arrays)
         systematics = {p for term in terms for p in term.systematics()}
         self.systematics = tuple(k for k, p in enumerate(free) if p in systematics)
-        self.has_fisher = any(term.has_information for term, *_ in self._arrays)
+        self.has_fisher = any(part.term.has_information for part in self._arrays)
         self.sparse = self._is_sparse() if sparse is None else sparse
         self._main = self._bind([job for term in terms for job in self._jobs.get(term, ())])
         guards = [job for term in terms for job in term.guards()]
@@ -83,13 +114,6 @@ class TermsObjective(Objective):
         program = _program(forms, self.free, self._fixed, self.sparse, target())
         return BoundProgram(program, [table for _, table in jobs])
 
-    def _placed(self, term: Term) -> tuple[Term, Array, Any, Any]:
-        """The term, all its values, which of them are free, and where those are in a point."""
-        own = [k for k, p in enumerate(term.parameters) if not p.fixed]
-        places = [self._index[p] for p in term.free_parameters]
-        values = np.array([self.values[p] for p in term.parameters], dtype=np.float64)
-        return term, values, np.array(own, dtype=np.intp), np.array(places, dtype=np.intp)
-
     @cached_property
     def _information(self) -> list[tuple[BoundProgram, Level]]:
         kinds: dict[Level, list[Job]] = {}
@@ -98,38 +122,22 @@ class TermsObjective(Objective):
             kinds.setdefault(level, []).extend(self._jobs.get(term, ()))
         return [(self._bind(jobs), level) for level, jobs in kinds.items()]
 
-    def _evaluate(self, level: Level, points: Array, which: Indices | None) -> tuple[Any, Any, Any]:
-        n = len(self.free)
-        parts = self._information if level == "outer" else [(self._main, level)]
-        value: Any = None
-        gradient: Any = None
-        matrix: Any = None
-        for program, own_level in () if self._is_one_array else parts:
-            outputs = program(own_level, points, which)
-            found: Any = (
-                None if level in ("value", "gradient") else program.matrices(own_level, outputs)
+    def _evaluate(self, level: Level, points: Array, which: Indices | None) -> Derivatives:
+        arrays = self._arrays
+        if self._is_one_array:
+            total, arrays = arrays[0].evaluate(level, points, which), []
+        elif level == "outer":
+            total = reduce(
+                _added, (program(own, points, which) for program, own in self._information)
             )
-            if value is None:
-                value, gradient, matrix = outputs[:, 0], outputs[:, 1 : n + 1], found
-            else:
-                value, gradient = value + outputs[:, 0], gradient + outputs[:, 1 : n + 1]
-                matrix = list(map(operator.add, matrix, found)) if self.sparse else matrix + found
-        for term, values, own, places in self._arrays:
-            full = np.repeat(values[None], len(points), axis=0)
-            full[:, own] = points[:, places]
-            found = term.evaluate(level, full, which if term.datasets > 1 else None)
-            if value is None:
-                value, gradient, matrix = (*found, None, None)[:3]
-                continue
-            value += found[0]
-            everything = len(places) == n  # both are sorted by name, so no scatter is needed
-            if level != "value":
-                gradient[:, np.s_[:] if everything else places] += found[1]
-            if matrix is not None:
-                matrix[np.s_[:] if everything else np.s_[:, places[:, None], places]] += found[2]
+        else:
+            total = self._main(level, points, which)
+        for part in arrays:
+            part.add_to(total, part.evaluate(level, points, which))
+        value = total[0] + self.offset if self.offset else total[0]
         if self._guard:
-            value += self._guard("value", points, which)[:, 0]
-        return np.where(value > -np.inf, value + self.offset, np.inf), gradient, matrix
+            value += self._guard("value", points, which)[0]
+        return np.where(value > -np.inf, value, np.inf), total[1], total[2]
 
     def value(self, points: Array, which: Indices | None = None) -> Array:
         return self._evaluate("value", points, which)[0]
@@ -157,17 +165,15 @@ class TermsObjective(Objective):
         distances = SYSTEMATIC_GRID - points[:, self.systematics, None]
         floors = self.precisions[:, None] / 2 * distances**2
         position = {self.free[k]: j for j, k in enumerate(self.systematics)}
-        for term, values, own, places in self._arrays:
-            if used := {position[p]: k for k, p in enumerate(term.systematics()) if p in position}:
-                full = np.repeat(values[None], len(points), axis=0)
-                full[:, own] = points[:, places]
-                found = term.floors(full, which if term.datasets > 1 else None)
+        for part in self._arrays:
+            own = part.term.systematics()
+            if used := {position[p]: k for k, p in enumerate(own) if p in position}:
+                found = part.term.floors(*part.arguments(points, which))
                 floors[:, list(used)] += found[:, list(used.values())]
         return floors
 
     def barrier(self, points: Array) -> tuple[Array, Array, Any]:
-        outputs, n = self._barrier("hessian", points), len(self.free)
-        return outputs[:, 0], outputs[:, 1 : n + 1], self._barrier.matrices("hessian", outputs)
+        return self._barrier("hessian", points)
 
     @cached_property
     def _barrier(self) -> BoundProgram:

@@ -21,11 +21,11 @@ from ..model.columns import (
     read_column,
     read_columns,
 )
-from ..model.cubature import weighted_points
 from ..model.frozen import memoised
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, contains
 from ..model.variables import Observable, Parameter
+from .asimov import asimov_points
 from .discrepancy import Discrepancy
 from .events import cumulative_probabilities, is_counted, likely_counts, measurement_discrepancy
 from .plotting import plot_events
@@ -39,8 +39,6 @@ _SCALE = Symbol("scale")
 _STRIDE, _SUBSAMPLE_FROM = 17, 30_000
 #: With fewer events the outer product of their scores says little.
 _INFORMATION_FROM = 20
-#: Asimov data of a conditional model stand on at most this many distinct conditional rows.
-_ASIMOV_ROWS = 500
 
 
 class UnbinnedTerm(RowsTerm):
@@ -54,6 +52,7 @@ class UnbinnedTerm(RowsTerm):
     #: For Asimov data, the values at which they were made, by name.
     truth: dict[str, float]
     has_picture = True
+    plot = plot_events
 
     def __init__(self, model: PDF, data: Any, weights: Any, region: Region) -> None:
         self.model, self.region = model, region
@@ -97,6 +96,9 @@ class UnbinnedTerm(RowsTerm):
     @property
     def weights(self) -> Array | None:
         return self.table.columns.get(WEIGHT)
+
+    def columns(self) -> Columns:
+        return {o: self.table.columns[o] for o in self.model.observables}
 
     def conditionals(self) -> Columns:
         if self.origin:
@@ -146,8 +148,7 @@ class UnbinnedTerm(RowsTerm):
         return [(form._replace(slots=slots), table)]
 
     def smoothness(self) -> tuple[Smoothness, Sequence[Parameter]]:
-        columns = {o: self.table.columns[o] for o in self.model.observables}
-        return self._remember("smoothness", lambda: roughness(self.model, columns))
+        return self._remember("smoothness", lambda: roughness(self.model, self.columns()))
 
     def subsample(self) -> Self | None:
         if self.datasets > 1 or self.rows < _SUBSAMPLE_FROM or self.origin:
@@ -270,14 +271,12 @@ class UnbinnedTerm(RowsTerm):
         # Many draws from one distribution are judged by their shape instead.
         if self.weighted or model.yield_ is not None or not (single or model.conditionals):
             return None
-        columns = {o: self.table.columns[o] for o in model.observables}
-        return measurement_discrepancy(model, self.region, columns, values, any_shape=single)
+        return measurement_discrepancy(model, self.region, self.columns(), values, any_shape=single)
 
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
         if WEIGHT in self.table.columns:
             return None
-        columns = {o: self.table.columns[o] for o in self.model.observables}
-        return cumulative_probabilities(self.model, self.region, columns, values, rng)
+        return cumulative_probabilities(self.model, self.region, self.columns(), values, rng)
 
     def asimov(self, values: Resolved) -> Self:
         given, total = self._check_generating(values), self.expected_events(values)
@@ -285,50 +284,12 @@ class UnbinnedTerm(RowsTerm):
             raise ValueError(f"The expected number of events is {total:g} at these values.")
         source = self.origin or self
         weights = source.weights if given and source.weighted else None
-        columns, shares = self._representatives(values, given, weights) or self._quadrature(
-            values, given, weights
-        )
+        columns, shares = asimov_points(self.model, values, self.region, given, weights)
         table = Table.single({**columns, WEIGHT: shares * total}, len(shares))
         truth = {p.name: values[p] for p in self.parameters}
         return self.copy_with(
             table=table, events=total, left_out=0, weighted=False, origin=source, truth=truth
         )
-
-    def _representatives(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
-        """A few points for each conditional row, where the shape offers them."""
-        model, points = self.model, self.model.representative_points()
-        if points is None or any(v in self.region for v in model.variables):
-            return None
-        columns = {o: np.tile(c, len(points)) for o, c in given.items()} | {
-            v: np.hstack([model.evaluate(point[v], values, given) for point in points])
-            for v in model.variables
-        }
-        rows = len(columns[model.variables[0]])
-        shares = np.ones(rows) if weights is None else np.tile(weights, len(points))
-        return columns, shares / shares.sum()
-
-    def _quadrature(self, values: Resolved, given: Columns, weights: Array | None) -> Any:
-        if not given:
-            return weighted_points(self.model, values, self.region, {})
-        rows, inverse = np.unique(
-            np.column_stack(list(given.values())), axis=0, return_inverse=True
-        )
-        shares = np.bincount(inverse.ravel(), weights).astype(float)
-        if len(rows) > _ASIMOV_ROWS:
-            starts = np.linspace(0, len(rows), _ASIMOV_ROWS + 1).astype(int)
-            rows, shares = (
-                rows[(starts[:-1] + starts[1:]) // 2],
-                np.add.reduceat(shares, starts[:-1]),
-            )
-        parts, masses = [], []
-        for row, share in zip(rows, shares / shares.sum(), strict=True):
-            at = dict(zip(given, row, strict=True))
-            columns, mass = weighted_points(self.model, values, self.region, at)
-            parts.append(columns | {o: np.full(len(mass), value) for o, value in at.items()})
-            masses.append(share * mass)
-        return {o: np.concatenate([p[o] for p in parts]) for o in parts[0]}, np.concatenate(masses)
-
-    plot = plot_events
 
     def notes(self) -> Sequence[str]:
         if self.origin:
@@ -340,7 +301,7 @@ class UnbinnedTerm(RowsTerm):
     def diagnose(self, values: Resolved) -> str | None:
         if cause := super().diagnose(values):
             return cause
-        columns = {o: self.table.columns[o] for o in self.model.observables}
+        columns = self.columns()
         bad = np.flatnonzero(
             ~np.isfinite(self.model.evaluate(self.log_likelihood()[0], values, columns))
         )

@@ -16,9 +16,13 @@ ROOT = A * C - row_sum(np.log(A * np.exp(-B * X) / (1 + B) + C * X * X))
 POINT = np.array([[1.3, 0.4, 0.7]])
 
 
-def bind(roots, tables, inputs=INPUTS, **options):
+def bound(roots, tables, inputs=INPUTS, **options):
     forms = [form([root], lambda _: True) for root in roots]
     return BoundProgram(Program(forms, inputs, {}, **options), tables)
+
+
+def bind(*arguments):
+    return bound(*arguments).outputs
 
 
 def single(x):
@@ -138,9 +142,9 @@ def test_alike_formulas_share_a_kernel_and_may_be_sparse():
     roots = [row_sum(np.sin(A * s + X * (k + 2.25))) for k, s in enumerate(inputs[1:])]
     tables = [single(np.linspace(0, 1, k + 1)) for k in range(30)]
     point, before = np.linspace(1, 2, 31)[None], sum_kernel.cache_info().misses
-    dense, sparse = (bind(roots, tables, inputs, sparse=s) for s in (False, True))
-    matrix = dense.matrices("hessian", dense("hessian", point))[0]
+    dense, sparse = (bound(roots, tables, inputs, sparse=s) for s in (False, True))
+    matrix = dense("hessian", point)[2][0]
     assert sum_kernel.cache_info().misses == before + 1
-    assert np.array_equal(sparse.matrices("hessian", sparse("hessian", point))[0].toarray(), matrix)
-    numeric = differences(lambda p: dense("hessian", p)[:, 1:32], point)
+    assert np.array_equal(sparse("hessian", point)[2][0].toarray(), matrix)
+    numeric = differences(lambda p: dense("hessian", p)[1], point)
     np.testing.assert_allclose(matrix, numeric, atol=1e-6)
