@@ -58,7 +58,7 @@ class _ArrayTerm:
 
     def add_to(self, total: Derivatives, own: Derivatives) -> None:
         places = self._places
-        cells = ((), (), ()) if self.has_all else ((), (places,), (places[:, None], places))
+        cells: Any = ((), (), ()) if self.has_all else ((), (places,), (places[:, None], places))
         for whole, part, cell in zip(total, own, cells, strict=True):
             if whole is not None:
                 whole[:, *cell] += part
