@@ -9,16 +9,32 @@ from pystatmodel.fitting import minimise
 from pystatmodel.fitting.objective import SYSTEMATIC_GRID
 
 
-def test_the_lower_of_two_wells_is_found():
-    """Both variations raise the first bin; the second bin prefers one sign, slightly."""
-    alpha = psm.Parameter("alpha", 0.5, bounds=(-5, 5))
+def two_wells(alpha, **options):
     even = psm.HistoSys(alpha, down=[130, 102], up=[130, 98])
-    likelihood = psm.HistFactory(psm.Channel("a", [135, 110], psm.Sample("s", [100, 100], even)))
+    return psm.HistFactory(
+        psm.Channel("a", [135, 110], psm.Sample("s", [100, 100], even)), **options
+    )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        two_wells,
+        lambda a: two_wells(2 * a),
+        lambda a: two_wells(a).replace({a: 1.5 * a + 0.1}),
+        lambda a: two_wells(a, unconstrained=[a]),
+        lambda a: two_wells(a, constraints=[psm.GaussianConstraint(a, 0, 0.6)]),
+        lambda a: two_wells(a) + two_wells(a),
+        lambda a: two_wells(a) + psm.Likelihood(psm.Gaussian(psm.Observable("x"), a, 5), [0.1]),
+    ],
+)
+def test_the_lower_of_two_wells_is_found(build):
+    """Both variations raise the first bin; the second prefers the sign that the start has not."""
+    likelihood = build(psm.Parameter("alpha", 0.5, bounds=(-5, 5)))
     grid = np.linspace(-2, 2, 4001)[:, None]
-    values = likelihood.objective.value(grid)
-    assert values[3000] < values[2000]  # the way down from the start leads to the other well
-    assert likelihood.fit().values[alpha] == pytest.approx(grid[values.argmin(), 0], abs=2e-3)
-    assert grid[values.argmin()] < -0.9
+    best = grid[likelihood.objective.value(grid).argmin(), 0]
+    assert best < -0.5
+    assert likelihood.fit().values["alpha"] == pytest.approx(best, abs=2e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -114,6 +114,18 @@ class Inputs(Parametrised):
         values[:, wiring.formulas] = self._evaluate(formulas, points)
         return values
 
+    def links(self) -> tuple[Indices, Indices]:
+        """Each input with each of the `free_parameters` on which it depends, by their positions."""
+        wiring = self._wiring()
+        rows, places = wiring.slope_places
+        return np.append(wiring.direct, wiring.indirect[rows]), np.append(wiring.places, places)
+
+    def slopes(self, points: Array) -> Array:
+        """The (points, links) derivatives."""
+        wiring = self._wiring()
+        ones = np.ones((len(points), len(wiring.direct)))
+        return np.hstack([ones, self._evaluate(wiring.slopes, points)])
+
     def chain(
         self, points: Array, gradient: Array, matrix: Array | None = None, *, exact: bool = True
     ) -> tuple[Array, ...]:

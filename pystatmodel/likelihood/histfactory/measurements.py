@@ -35,7 +35,7 @@ class Measurements:
         self.scales = np.array([a.scale for a in auxiliaries], dtype=np.float64)
         self.counted = np.flatnonzero([a.kind == "poisson" for a in auxiliaries])
         gaussian = np.array([a.kind == "gaussian" for a in auxiliaries], dtype=bool)
-        self._precisions = gaussian / self.scales**2
+        self.precisions = gaussian / self.scales**2
         self._constant = np.log(self.scales[gaussian] * math.sqrt(2 * math.pi)).sum()
         self._factors = np.where(gaussian, 1.0, self.scales)
 
@@ -52,7 +52,7 @@ class Measurements:
         """The value less `constant`, and the two derivatives of each measurement in its input."""
         means = self.means(inputs)
         offsets = means - observed
-        slopes, curvatures = offsets * self._precisions, self._precisions
+        slopes, curvatures = offsets * self.precisions, self.precisions
         value = 0.5 * np.vecdot(slopes, offsets)
         if len(self.counted):
             counts, rates = observed[:, self.counted], means[:, self.counted]

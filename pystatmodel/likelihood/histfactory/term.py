@@ -18,6 +18,7 @@ from ..counts import count_outcomes, count_uniforms
 from ..discrepancy import Discrepancy
 from ..term import Term
 from .description import Auxiliary, Description
+from .floors import Floors
 from .inputs import Inputs
 from .layout import Layout
 from .measurements import Measurements, saturated
@@ -136,19 +137,16 @@ class HistFactoryTerm(Term):
             derived[1][:, slots, slots] += curvatures
         return value, *self.inputs.chain(points, *derived, exact=level == "hessian")
 
-    @memoised
-    def _systematics(self) -> dict[Parameter, int]:
-        """Each α that is a parameter, and its input."""
-        alphas = {self.inputs.expressions[k]: k for k in self.layout.alphas}
-        return {alpha: k for alpha, k in alphas.items() if isinstance(alpha, Parameter)}
+    def _floors(self) -> Floors:
+        """Kept with the inputs, which all toys share."""
+        parts = self.layout, self.inputs, self.measurements
+        return self.inputs.remember(self.measurements, lambda: Floors(*parts))
 
     def systematics(self) -> Sequence[Parameter]:
-        return list(self._systematics())
+        return self._floors().parameters
 
     def floors(self, points: Array, which: Indices | None) -> Array:
-        counts = self.counts[slice(1) if which is None else which]
-        floors = self.layout.floors(self.inputs(points), counts)
-        return floors[:, list(self._systematics().values())]
+        return self._floors()(points, self.counts[slice(1) if which is None else which])
 
     def point(self, values: Resolved) -> Array:
         """A batch of one point."""
