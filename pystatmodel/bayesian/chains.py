@@ -17,7 +17,8 @@ from ..fitting.objective import Array
 from .coordinates import Space
 from .diagnostics import ess_bulk
 from .leaps import Leaps
-from .students import MOST_DIMENSIONS, Students, pick, shrunk_factor
+from .proposal import MOST_DIMENSIONS, Proposal
+from .students import pick, shrunk_factor
 from .survey import Survey
 
 Outcome = TypeVar("Outcome")
@@ -63,7 +64,7 @@ class Kernel:
     uses_gradient = False
     #: Whether it crosses between modes by itself, so that one kernel serves all.
     crosses_modes = False
-    #: Whether independence proposals may follow its steps, if the warm-up shows it to be slow.
+    #: Whether independence proposals may follow its steps.
     takes_leaps = False
     #: Steps for each draw, at first and at most.
     least_steps, most_steps = 1, 1
@@ -76,7 +77,9 @@ class Kernel:
         self.size: int = found.modes.size
         #: A root of the covariance.
         self.factor = found.modes.factors[mode]
-        self.tuning, self.with_leaps = True, False
+        self.tuning = True
+        #: The share of its steps that may be short, because leaps do the travelling.
+        self.short_share = 0.0
 
     def step(self, state: State, rng: np.random.Generator) -> Walk[State]:
         raise NotImplementedError
@@ -155,15 +158,23 @@ class _Chains:
         self.lead, modes = self.kernels[0], found.modes
         kept = 1 if self.lead.crosses_modes else np.count_nonzero(modes.weights > _LEAST_WEIGHT)
         self.kernels += [make(found, mode) for mode in range(1, kept)]
-        self.modes = Students(
-            modes.centres[:kept], modes.factors[:kept], modes.weights[:kept], modes.dofs[:kept]
-        )
+        self.modes = modes.first(kept)
         self.hop_shares = np.sqrt(self.modes.weights) / np.sqrt(self.modes.weights).sum()
         self.steps, self.rngs = self.lead.least_steps, rng.spawn(count)
-        self.rng = rng
-        self.leaps: Leaps | None = None
+        self.leaps = self._leaps(found, rng)
         starts = [self._start(point) for point in starting_points(found, count, rng)]
         self.states = drive(starts, self.space, self.lead.uses_gradient)
+
+    def _leaps(self, found: Survey, rng: np.random.Generator) -> Leaps | None:
+        """They need a mixture like the posterior. On a plain Gaussian, gradients do better."""
+        if not self.lead.takes_leaps or found.modes.size > MOST_DIMENSIONS:
+            return None
+        proposal = Proposal(found, rng).fit()
+        if (proposal.plain and self.lead.uses_gradient) or proposal.efficiency < 0.02:
+            return None
+        for kernel in self.kernels:
+            kernel.short_share = min(0.95, 2.5 * proposal.efficiency)
+        return Leaps(proposal)
 
     def _start(self, point: Array) -> Walk[State]:
         return State(point, *(yield point))
@@ -227,7 +238,6 @@ class _Chains:
 
     def warm_up(self, count: int, advance: Any) -> None:
         ends = [0, *(round(count * share) for share in _WINDOWS), count]
-        earlier: list[Array] = []
         for window, length in enumerate(np.diff(ends).tolist()):
             chains = self.advance(length, 1, advance)
             if length * len(chains) < 20:
@@ -235,11 +245,8 @@ class _Chains:
             points = np.array([[state.point for state in chain] for chain in chains])
             if window < len(_WINDOWS):
                 self._learn([state for chain in chains for state in chain], points)
-            earlier.append(points)
-            if length < 20 or (window == len(_WINDOWS) - 1 and self._add_leaps(earlier[-2:])):
-                continue
             # A kernel that follows the gradient is judged only once its step has been tuned.
-            if window > 2 * self.lead.uses_gradient:
+            if length >= 20 and window > 2 * self.lead.uses_gradient:
                 folded = abs(points - np.median(points, axis=(0, 1)))
                 excess = max(_slowest_time(points), _slowest_time(folded)) / self.lead.aimed_time
                 wanted = math.ceil(self.steps * max(excess, 0.5) - 0.2)
@@ -248,22 +255,13 @@ class _Chains:
             kernel.settle()
 
     def _learn(self, states: list[State], points: Array) -> None:
-        labels = self.modes.log_parts(points.reshape(len(states), -1)).argmax(axis=0)
+        points = points.reshape(len(states), -1)
+        if self.leaps:
+            self.leaps.visit(points, np.array([state.value for state in states]))
+        labels = self.modes.log_parts(points).argmax(axis=0)
         for mode, kernel in enumerate(self.kernels):
             if len(rows := np.flatnonzero(labels == mode)) >= 20:
                 kernel.learn([states[row] for row in rows])
-
-    def _add_leaps(self, windows: list[Array]) -> bool:
-        """They help only where the kernel alone is slow, and a mixture can be fitted."""
-        points, n = np.concatenate(windows, axis=1), self.modes.size
-        if not self.lead.takes_leaps or n > MOST_DIMENSIONS:
-            return False
-        if self.steps * _slowest_time(points) < 2.5:
-            return False
-        self.leaps = Leaps(self.lead.found, points.reshape(-1, n), self.rng)
-        for kernel in self.kernels:
-            kernel.with_leaps = True
-        return True
 
 
 _PLACE = State._fields[:3]

@@ -7,14 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import erf, erfinv, ndtr, ndtri
 
 from ..expression import Expression, evaluate
-from ..fitting import Objective, Smoothness
+from ..fitting import Minima, Objective, Smoothness
+from ..fitting.matrices import Mask
+from ..fitting.minimise import pose
+from ..fitting.newton import descend
 from ..fitting.objective import Array, Indices
 from ..likelihood.objective import dense
 
-_ROWS_AT_ONCE = 16384
+_NUMBERS_AT_ONCE = 2**17
 
 
 class Coordinates:
@@ -28,34 +31,54 @@ class Coordinates:
         self.lower, self.upper = lower, upper
         has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
         self.closed = has_lower & has_upper
-        self._origin = np.where(has_lower, lower, np.where(has_upper, upper, 0.0))
-        self._width = np.where(self.closed, upper - lower, 0.0)
+        # A closed range is measured from the end nearer to zero, where numbers are finest, or
+        # from zero itself if that is the middle of a vast one.
+        downwards = has_upper & ~(abs(lower) <= abs(upper))
+        self._centred = self.closed & (lower == -upper) & (upper > 1e6)
+        self._side = np.where(downwards, -1.0, 1.0)
+        self._origin = np.where(downwards, upper, np.where(has_lower & ~self._centred, lower, 0.0))
+        width = np.where(self.closed, upper - lower, 0.0)
+        self._span = self._side * width
         self._open = 1.0 * ~(has_lower | has_upper)
         # ln dx/du is a polynomial in u, with these coefficients.
-        self._constant = np.log(np.where(self.closed, self._width / math.sqrt(2 * math.pi), 1.0))
+        self._constant = np.log(np.where(self.closed, width / math.sqrt(2 * math.pi), 1.0))
         self.linear = 1.0 * has_lower - has_upper
         self.quadratic = -0.5 * self.closed
         self._all_closed, self._any_closed = bool(self.closed.all()), bool(self.closed.any())
+        self._any_centred = bool(self._centred.any())
 
     def log_slopes(self, u: Array) -> Array:
         """ln dx/du."""
         return self._constant + u * (self.linear + self.quadratic * u)
 
     def to_bounded(self, u: Array, slopes: Array | None = None) -> Array:
-        if self._all_closed:
-            return np.minimum(self._origin + self._width * ndtr(u), self.upper)
-        slopes = np.exp(self.log_slopes(u)) if slopes is None else slopes
-        x = self._origin + self.linear * slopes + self._open * u
-        return np.minimum(x + self._width * ndtr(u), self.upper) if self._any_closed else x
+        x = self._origin
+        if not self._all_closed:
+            slopes = np.exp(self.log_slopes(u)) if slopes is None else slopes
+            x = x + self.linear * slopes + self._open * u
+        if not self._any_closed:
+            return x
+        shares = ndtr(self._side * u)
+        if self._any_centred:
+            shares = np.where(self._centred, erf(u / math.sqrt(2)) / 2, shares)
+        return np.maximum(np.minimum(x + self._span * shares, self.upper), self.lower)
 
     def from_bounded(self, x: Array) -> Array:
         """The inverse: infinite on a bound, and NaN beyond."""
         with np.errstate(all="ignore"):
             offset = x - self._origin
-            one_sided = self.linear * np.log(self.linear * offset)
-            return np.where(
-                self.closed, ndtri(offset / self._width), np.where(self._open, x, one_sided)
+            shares = offset / self._span
+            closed = np.where(
+                self._centred, math.sqrt(2) * erfinv(2 * shares), self._side * ndtri(shares)
             )
+            one_sided = self.linear * np.log(self.linear * offset)
+            return np.where(self.closed, closed, np.where(self._open, x, one_sided))
+
+    def crushed(self, u: Array, start: Array) -> Mask:
+        """Whether these lie so near a bound that it is rounding which ends a descent."""
+        inwards, first = self._side * u, self._side * start
+        closed = (inwards > 8) | (inwards < np.minimum(-16, first - 4))
+        return np.where(self.closed, closed, self.linear * (u - start) < -80)
 
     def inside(self, x: Array) -> Array:
         """As `from_bounded`, with values on or beyond a bound moved a little way in."""
@@ -94,12 +117,27 @@ class Space(Objective):
         return x
 
     def value(self, points: Array, which: Indices | None = None) -> Array:
-        if len(points) > _ROWS_AT_ONCE:
-            parts = np.array_split(points, 1 + len(points) // _ROWS_AT_ONCE)
+        if points.size > _NUMBERS_AT_ONCE:
+            parts = np.array_split(points, 1 + points.size // _NUMBERS_AT_ONCE)
             return np.concatenate([self.value(part) for part in parts])
         log_slopes = self.coordinates.log_slopes(points)
         values = self.inner.value(self.coordinates.to_bounded(points)) - log_slopes.sum(axis=1)
         return np.fmin(values, np.inf)
+
+    def along(self, origin: Array, k: int, positions: Array) -> tuple[Array, Array]:
+        """The values as coordinate k alone moves; and its ln dx/du."""
+        own = Coordinates(self.coordinates.lower[k : k + 1], self.coordinates.upper[k : k + 1])
+        points = np.tile(self.coordinates.to_bounded(origin), (len(positions), 1))
+        points[:, k], log_slopes = own.to_bounded(positions), own.log_slopes(positions)
+        offset = self.coordinates.log_slopes(origin).sum() - own.log_slopes(origin[k : k + 1])
+        return self.inner.value(points) - log_slopes - offset, log_slopes
+
+    def descend(self, starts: Array, held: Mask | None = None, passes: int = 60) -> Minima:
+        """Go down from each start. By default, only what derivatives say nothing of is held."""
+        if held is None:
+            held = np.zeros(starts.shape[1], dtype=bool)
+            held[list(self.rough)] = self.smoothness == Smoothness.JUMPS
+        return descend(*pose(self, starts, fixed=held), 1e-4, passes)
 
     def gradient(self, points: Array, which: Indices | None = None) -> tuple[Array, Array]:
         c = self.coordinates
@@ -110,18 +148,19 @@ class Space(Objective):
         return np.fmin(values - np.add.reduce(log_slopes, 1), np.inf), pushed
 
     def hessian(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
-        return self._second_order(self.inner.hessian, points)
+        return self._pushed(self.inner.hessian, points)
 
     def information(self, points: Array, which: Indices | None = None) -> tuple[Array, Array, Any]:
-        return self._second_order(self.inner.information, points)
+        return self._pushed(self.inner.information, points)
 
-    def curvature(self, points: Array) -> Array:
-        """The best matrix there is: the information where the Hessian misses corners."""
+    def second_order(self, points: Array) -> tuple[Array, Array, Array]:
+        """As `hessian`, but finite, and with the information where the Hessian misses corners."""
         kinked = self.smoothness == Smoothness.KINKS
-        matrices = (self.information if kinked else self.hessian)(points)[2]
-        return np.where(np.isfinite(matrices), matrices, 0.0)
+        values, gradients, matrices = (self.information if kinked else self.hessian)(points)
+        gradients = np.where(np.isfinite(gradients), gradients, 0.0)
+        return values, gradients, np.where(abs(matrices) < 1e250, matrices, 0.0)
 
-    def _second_order(self, method: Any, points: Array) -> tuple[Array, Array, Array]:
+    def _pushed(self, method: Any, points: Array) -> tuple[Array, Array, Array]:
         c = self.coordinates
         log_slopes, growth = c.log_slopes(points), c.linear - c.closed * points
         slopes = np.exp(log_slopes)

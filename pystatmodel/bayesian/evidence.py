@@ -55,17 +55,26 @@ def evidence(
 
 def _automatic(target: Target, rng: np.random.Generator) -> Estimate:
     """The cheapest method that passes its own checks."""
-    if len(target.parameters) <= 2:
+    if len(target.parameters) <= 2 and len(target.survey(True).modes) <= 4:
         found = integrals.grid(target, rng)
         if found.error < 3 * AIMED_ERROR:
             return found
     found = importance(target, rng)
-    return bridge(target, rng) if found.fault else found
+    if not found.fault and found.error < 4 * AIMED_ERROR:
+        return found
+    bridged = bridge(target, rng)
+    return found if bridged.fault and not found.fault else bridged
 
 
 def _integral(
     target: Target, method: str | None, rng: np.random.Generator, live_points: int | None
 ) -> Estimate:
+    if method not in _FROM_PRIOR and target.survey(True).crowded:
+        raise RuntimeError(
+            "This posterior has more separate modes than can be listed, so an evidence that rests "
+            "on them would be too low. Use method='nested', or set bounds that leave one of each "
+            "set of equivalent modes."
+        )
     if method is None:
         return _automatic(target, rng)
     if method in _FROM_MODES:

@@ -16,8 +16,6 @@ import numpy as np
 from ..expression import ONE, Expression
 from ..expression.operations import exp, join, log, sqrt
 from ..fitting.matrices import Mask
-from ..fitting.minimise import pose
-from ..fitting.newton import descend
 from ..fitting.objective import Array
 from ..likelihood.objective import TermsObjective, dense
 from ..model import Cauchy, Gaussian, Laplace, LogNormal, Parameter, StudentT
@@ -114,8 +112,7 @@ def _members(target: Target) -> list[_Member]:
 
 
 def _lowest(space: Space, held: Mask | None) -> Array | None:
-    problem, starts = pose(space, space.start[None], fixed=held)
-    minima = descend(problem, starts, 1e-3, 60)
+    minima = space.descend(space.start[None], held)
     return minima.points[0] if np.isfinite(minima.values[0]) else None
 
 

@@ -8,20 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ..fitting.objective import Array
 from .chains import too_many
 from .diagnostics import ess_mean, rhat
-from .leaps import mixture_like
 from .methods import default_method, sample
-from .students import MOST_DIMENSIONS, Students, log_sum
-from .survey import Survey
+from .proposal import Batch, Proposal, mean_of
 from .target import Target
 
 #: The error in ln Z at which the random methods stop.
 AIMED_ERROR = 0.01
-#: The share of draws that come from long-tailed components, which keeps the weights bounded.
-_DEFENCE = 0.1
-_MOST_ROUNDS, _MOST_BATCHES = 8, 16
+_MOST_BATCHES = 24
 
 
 class Estimate(NamedTuple):
@@ -34,67 +29,32 @@ class Estimate(NamedTuple):
     fault: str | None = None
 
 
-def mean_of(log_weights: Array) -> tuple[float, float, float]:
-    """ln of the weights' mean, its standard error, and their effective number."""
-    total, count = float(log_sum(log_weights)), len(log_weights)
-    if not math.isfinite(total):
-        return total, math.inf, 0.0
-    squares = float(np.sum(np.exp(2 * (log_weights - total))))
-    return total - math.log(count), math.sqrt(max(squares - 1 / count, 0.0)), 1 / squares
-
-
-def _weighted(
-    found: Survey, proposal: Students, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    points = proposal.draw(count, rng)
-    return points, -found.space.value(points) - proposal.log_density(points)
-
-
-def _batch(found: Survey) -> int:
-    return min(1500 + 100 * found.modes.size, 8000)
-
-
-def _fitted_mixture(found: Survey, rng: np.random.Generator) -> Students:
-    """Begin with the modes; add components where weights are large, and refit to all draws."""
-    mixture, cover, count = found.modes, found.cover(), _batch(found)
-    best, most = mixture, 0.0
-    pool: list[tuple[Array, Array]] = []
-    for _ in range(_MOST_ROUNDS):
-        points, log_weights = _weighted(found, mixture.joined(cover, _DEFENCE), count, rng)
-        log_mean, _, effective = mean_of(log_weights)
-        if effective > most:
-            best, most = mixture, effective
-        growing = mixture.size <= MOST_DIMENSIONS
-        if effective > 0.5 * count or not effective > (0 if growing else 50):
-            break
-        weights = np.minimum(np.exp(log_weights - log_mean), math.sqrt(count))
-        useful = weights > 1e-6
-        pool.append((points[useful], weights[useful] * weights.sum() / (weights @ weights)))
-        if growing:
-            heavy = np.argsort(log_weights)[-30:]
-            heavy = heavy[useful[heavy]]
-            chosen = rng.choice(heavy, 3, p=weights[heavy] / weights[heavy].sum())
-            mixture = mixture.with_components_at(points[np.unique(chosen)])
-        pooled = [np.concatenate(part) for part in zip(*pool[-3:], strict=True)]
-        for _ in range(3):
-            mixture = mixture.refitted(*pooled)
-    return best
-
-
 def importance(target: Target, rng: np.random.Generator) -> Estimate:
     """The mean weight of fresh draws, so that the fit of the mixture biases nothing."""
-    found = target.survey(True)
-    proposal = _fitted_mixture(found, rng).joined(found.cover(), _DEFENCE)
-    log_weights = np.empty(0)
-    for batch in range(_MOST_BATCHES):
-        log_weights = np.append(log_weights, _weighted(found, proposal, _batch(found), rng)[1])
-        value, error, effective = mean_of(log_weights)
-        if batch and (error < AIMED_ERROR or effective < 0.005 * len(log_weights)):
+    proposal = Proposal(target.survey(True), rng).fit()
+    for attempt in range(3):
+        batch = _precise_batch(proposal)
+        value, error, effective = mean_of(batch.log_weights)
+        # Heavy draws show parts that the mixture barely reaches, and more may lie behind them.
+        weights, count = np.exp(batch.log_weights - value), len(batch.points)
+        unseen = 0.7 * weights[weights > 25].sum() / count
+        if not unseen > AIMED_ERROR or effective < 0.02 * attempt * count:
             break
-    fault = None
-    if effective < max(0.03 * len(log_weights), 400):
-        fault = f"{len(log_weights)} draws count as only {effective:.0f}"
-    return Estimate(value, error, "importance", fault)
+        proposal.learn(batch)
+    few = effective < max(0.03 * count, 400)
+    fault = f"{count} draws count as only {effective:.0f}" if few else None
+    return Estimate(value, math.hypot(error, unseen), "importance", fault)
+
+
+def _precise_batch(proposal: Proposal) -> Batch:
+    parts = []
+    for _ in range(_MOST_BATCHES):
+        parts.append(proposal.draw(min(1500 + 50 * proposal.density.size, 6000)))
+        log_weights = np.concatenate([part.log_weights for part in parts])
+        _, error, effective = mean_of(log_weights)
+        if len(parts) > 1 and (error < AIMED_ERROR or effective < 0.03 * len(log_weights)):
+            break
+    return Batch(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def bridge(target: Target, rng: np.random.Generator) -> Estimate:
@@ -106,9 +66,11 @@ def bridge(target: Target, rng: np.random.Generator) -> Estimate:
     found, n = target.survey(True), len(target.parameters)
     draws = sample(target, default_method(target), {}, (2000, 4, None, 1), rng)
     early, late = draws.points[:, :1000].reshape(-1, n), draws.points[:, 1000:].reshape(-1, n)
-    mixture = mixture_like(found, early, rng)
-    own = -found.space.value(late) - mixture.log_density(late)
-    other = _weighted(found, mixture, len(late), rng)[1]
+    proposal, values = Proposal(found, rng), found.space.value(early)
+    for _ in range(5):
+        proposal.learn(proposal.weighed(early, values), from_chains=True)
+    own = proposal.weighed(late, found.space.value(late)).log_weights
+    other = proposal.draw(len(late)).log_weights
     value = float(np.median(own))
     for _ in range(200):
         towards, back = expit(other - value), expit(value - own)

@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
-from ..fitting import Smoothness, minimise
+from ..fitting import minimise
 from ..fitting.objective import Array
 from ..likelihood.objective import dense
 from .cube import Cube
-from .importance import AIMED_ERROR, Estimate, mean_of
-from .libraries import nest
+from .importance import AIMED_ERROR, Estimate
+from .nested import nest
+from .proposal import mean_of
 from .students import log_sum
 from .target import Target
 
@@ -24,9 +25,7 @@ _BATCH = 2**14
 
 def _budget(target: Target, evaluations: int) -> float:
     """Fewer evaluations for a likelihood of many events, or one that is a Python function."""
-    objective = target.objective
-    least = 8 if objective.smoothness == Smoothness.NUMERICAL else 1
-    return evaluations / float(np.clip(objective.events / 1000, least, 16))
+    return evaluations / float(np.clip(target.rows / 1000, 1, 16))
 
 
 def _across(log_means: Array) -> tuple[float, float]:
@@ -60,11 +59,14 @@ def grid(target: Target, rng: np.random.Generator) -> Estimate:
             f"A grid serves up to {_MOST_ON_GRID} parameters, and there are {n}. Leave the "
             "method out."
         )
-    modes, frame = found.modes, found.modes.factors[0]
+    modes, frame = found.modes.first(64), found.modes.factors[0]
+    if len(modes) > 1:  # the axes of one would shear the others out of shape
+        frame = np.diag(np.linalg.norm(frame, axis=1))
+    inverse = np.linalg.inv(frame)
     centres = np.vstack([modes.centres, found.prior_centre]) - modes.centres[0]
-    centres = centres @ modes.inverses[0].T
+    centres = centres @ inverse.T
     factors = np.concatenate([1.3 * modes.factors, [np.diag(found.prior_width)]])
-    widths = np.linalg.norm(modes.inverses[0] @ factors, axis=2)
+    widths = np.linalg.norm(inverse @ factors, axis=2)
     shares = np.append(0.85 * modes.weights**0.25 / np.sum(modes.weights**0.25), 0.15)
     count = (128, 24, 14, 10)[n - 1]
     while True:
@@ -81,7 +83,7 @@ def grid(target: Target, rng: np.random.Generator) -> Estimate:
         if spread < AIMED_ERROR or _SHIFTS * count**n > _budget(target, _MOST_DRAWS // 2):
             break
     fault = None if spread < 0.3 else "the grid does not resolve the posterior"
-    return Estimate(value + modes.log_volumes[0], math.hypot(spread, 1e-4), "grid", fault)
+    return Estimate(value + np.linalg.slogdet(frame)[1], math.hypot(spread, 1e-4), "grid", fault)
 
 
 def _enough(target: Target, error: float, count: int) -> bool:

@@ -12,8 +12,9 @@ import numpy as np
 from ..model.variables import find, number, suggestion
 from .chains import Draws, Kernel, run_chains
 from .cube import Cube
-from .libraries import run_ensemble, run_nested
+from .ensemble import run_ensemble
 from .metropolis import JUMPS, Metropolis
+from .nested import run_nested
 from .nuts import Nuts
 from .slices import Gibbs, Slice
 from .target import Target

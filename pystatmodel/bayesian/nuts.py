@@ -81,10 +81,10 @@ class Nuts(Kernel):
         whole = _Stretch(start, start, start, 1.0, momentum)
         # A varying step keeps trajectories from falling in with a period of the motion.
         step, chosen = self.step_size * (0.9 + 0.2 * rng.random()), start
-        # Where leaps do the travelling, short and fine trajectories reach the stiff corners.
-        fine = self.with_leaps and rng.random() < 0.6
-        step *= 0.45 if fine else 1.0
-        for depth in range(3 if fine else _MOST_DOUBLINGS):
+        # Short and fine trajectories reach the stiff corners, which leaps seldom do.
+        short = rng.random() < self.short_share * (0.6 if self.tuning else 1.0)
+        step *= 0.5 if short else 1.0
+        for depth in range(2 if short else _MOST_DOUBLINGS):
             if rng.random() < 0.5:
                 whole, step = _Stretch(whole.last, whole.first, *whole[2:]), -step
             new = yield from self._grow(whole.last, step, depth, tally, rng)
@@ -97,7 +97,7 @@ class Nuts(Kernel):
                 break
             whole = _Stretch(whole.first, new.last, chosen, whole.weight + new.weight, total)
         acceptance = tally.acceptance / tally.steps
-        if self.tuning and not fine:
+        if self.tuning and not short:
             self._tune(acceptance)
         return State(chosen.point, chosen.value, chosen.gradient, acceptance, tally.diverged)
 

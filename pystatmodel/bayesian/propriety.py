@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..fitting.matrices import Mask
-from ..fitting.minimise import pose
-from ..fitting.newton import descend
 from ..fitting.objective import Array, Indices
-from .survey import Survey, as_if_at_start
+from .survey import Survey
 
 if TYPE_CHECKING:
     from .target import Target
@@ -47,7 +45,7 @@ def require_proper(target: Target, found: Survey) -> None:
     if tails:
         places, sides = np.array(tails).T
         # A descent into a spike ends where rounding stops it, which is no place to start from.
-        origin = found if found.settled else as_if_at_start(found)
+        origin = found if found.settled else found.at_start()
         for k, side in _endless_tails(origin, places, sides)[:1]:
             end = (coordinates.upper if side > 0 else coordinates.lower)[k]
             raise _improper([target.parameters[k].name], f"does not fall off towards {end:g} in")
@@ -87,9 +85,9 @@ def _endless_tails(found: Survey, places: Indices, sides: Indices) -> list[tuple
         still = np.where(held, u[:, None], points)
         along = points + (u - points[held])[:, None] * regression[places]
         starts = np.where((space.value(along) < space.value(still))[:, None], along, still)
-        minima = descend(*pose(space, starts, fixed=held), 1e-3, 200)
+        minima = space.descend(starts, held, 200)
         points = minima.points
-        log_volumes = _log_volumes(space.curvature(points), held, factor)
+        log_volumes = _log_volumes(space.second_order(points)[2], held, factor)
         log_shares = log_volumes - minima.values - found.log_mass
         previous = shells
         shells = log_shares + np.log(distances) - coordinates.log_slopes(points)[held]

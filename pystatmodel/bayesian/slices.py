@@ -49,7 +49,8 @@ class Slice(Kernel):
     takes_leaps = True
 
     def step(self, state: State, rng: np.random.Generator) -> Walk[State]:
-        for axis in rng.permutation(self.size):
+        short = rng.random() < self.short_share
+        for axis in rng.permutation(self.size)[: 1 if short else None]:
             state = yield from along_line(state, _WIDTH * self.factor[:, axis], rng)
         return state
 

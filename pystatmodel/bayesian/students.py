@@ -10,8 +10,7 @@ from scipy.special import gammaln
 
 from ..fitting.objective import Array
 
-#: With more dimensions than this, a mixture gains nothing from more components.
-MOST_DIMENSIONS = 30
+_NUMBERS_AT_ONCE = 2**16
 
 
 def log_sum(terms: Array) -> Any:
@@ -30,6 +29,8 @@ class Students:
         self.dofs = np.broadcast_to(np.asarray(dofs, float), self.weights.shape)
         self.size = n = self.centres.shape[1]
         self.inverses = np.linalg.inv(self.factors)
+        self._whitening = self.inverses.reshape(-1, n)
+        self._offsets = (self.inverses @ self.centres[..., None]).reshape(-1, 1)
         self.log_volumes = np.linalg.slogdet(self.factors)[1]
         shape = gammaln((self.dofs + n) / 2) - gammaln(self.dofs / 2)
         norms = shape - n / 2 * np.log(math.pi * self.dofs) - self.log_volumes
@@ -47,15 +48,25 @@ class Students:
             np.concatenate([self.dofs, other.dofs]),
         )
 
-    def with_components_at(self, points: Array) -> Students:
-        """With a component at each point, a little narrower than the nearest one."""
-        factors = 0.7 * self.factors[self.log_parts(points).argmax(axis=0)]
-        return self.joined(Students(points, factors, np.ones(len(points)), self.dofs[0]), 0.3)
+    def first(self, count: int) -> Students:
+        parts = self.centres, self.factors, self.weights, self.dofs
+        return Students(*(part[:count] for part in parts))
+
+    def hull(self) -> Students:
+        """One component that spans all of these, whatever their weights."""
+        offsets = self.centres - (centre := self.centres.mean(axis=0))
+        roots = np.concatenate([offsets, self.factors.mT.reshape(-1, self.size)])
+        return Students(
+            [centre], [np.linalg.qr(roots / math.sqrt(len(self)), "r").T], [1], self.dofs[0]
+        )
 
     def distances(self, points: Array) -> Array:
         """The squared distance from each centre to each point, in its own units: (K, B)."""
-        standard = (points - self.centres[:, None]) @ self.inverses.mT
-        return np.einsum("kbi,kbi->kb", standard, standard)
+        if len(points) > (most := max(_NUMBERS_AT_ONCE // len(self._whitening), 32)):
+            parts = (self.distances(points[k : k + most]) for k in range(0, len(points), most))
+            return np.concatenate(list(parts), axis=1)
+        standard = (self._whitening @ points.T - self._offsets).reshape(len(self), self.size, -1)
+        return np.einsum("kib,kib->kb", standard, standard)
 
     def log_parts(self, points: Array) -> Array:
         """ln(weight · density) of each component at each point: (K, B)."""
@@ -63,7 +74,9 @@ class Students:
         return self._log_heights - (dofs + self.size) / 2 * np.log1p(self.distances(points) / dofs)
 
     def log_density(self, points: Array) -> Array:
-        return np.logaddexp.reduce(self.log_parts(points), axis=0)
+        parts = self.log_parts(points)
+        peak = parts.max(axis=0)
+        return peak + np.log(np.exp(parts - peak).sum(axis=0))
 
     def shares(self, points: Array) -> Array:
         """The probability that each point came from each component: (K, B)."""
@@ -82,24 +95,22 @@ class Students:
         return points
 
     def refitted(self, points: Array, weights: Array) -> Students:
-        """One step of expectation-maximisation on weighted points.
-
-        A component that holds few effective points keeps most of its present shape.
-        """
-        shares = self.shares(points) * weights
-        centres, factors = self.centres.copy(), self.factors.copy()
-        dofs, n = self.dofs[:, None], self.size
-        pulls = shares * (dofs + n) / (dofs + self.distances(points))
-        for k in np.flatnonzero(shares.sum(axis=1) > 1e-12 * weights.sum()):
-            effective = shares[k].sum() ** 2 / (shares[k] @ shares[k])
-            pull = pulls[k] / pulls[k].sum()
+        """Expectation-maximisation on weighted points. Those that hold few keep their shape."""
+        shares = self.shares(points)
+        centres, factors, n = self.centres.copy(), self.factors.copy(), self.size
+        effective = (shares @ weights) ** 2 / np.maximum(shares @ weights**2, 1e-300)
+        for k in np.flatnonzero(effective > min(30 * n, 300)):
             standard = (points - centres[k]) @ self.inverses[k].T
-            middle = pull @ standard
-            standard -= middle
-            centres[k] += effective / (effective + 2) * (factors[k] @ middle)
-            factors[k] = factors[k] @ shrunk_factor((standard.T * pull) @ standard, effective)
-        totals = shares.sum(axis=1) / shares.sum()
-        return Students(centres, factors, 0.98 * totals + 0.02 / len(self), self.dofs)
+            pull = shares[k] * weights / (self.dofs[k] + np.sum(standard**2, axis=1))
+            pull /= pull.sum()
+            standard -= (middle := pull @ standard)
+            centres[k] += factors[k] @ middle
+            factors[k] = factors[k] @ shrunk_factor((standard.T * pull) @ standard, effective[k])
+        gains = np.ones(len(self))
+        for _ in range(3):
+            totals = gains * (shares @ (weights / (gains @ shares)))
+            gains = (0.88 * totals / totals.sum() + 0.12 / len(self)) / self.weights
+        return Students(centres, factors, gains * self.weights, self.dofs)
 
 
 def pick(weights: Array, levels: Any) -> Any:

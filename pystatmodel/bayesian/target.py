@@ -55,6 +55,16 @@ class Target(Frozen):
         given = all(getattr(term, "has_gradient", True) for term in self.joint.terms)
         return given and self.objective.smoothness > Smoothness.JUMPS
 
+    @property
+    @memoised
+    def rows(self) -> float:
+        """About how many rows of data take as long as one evaluation, to limit the effort."""
+        terms = self.joint.terms
+        tables = (table for term in terms if term.compiled for _, table in term.jobs())
+        least = 8000 if self.objective.smoothness == Smoothness.NUMERICAL else 300
+        arrays = sum(not term.compiled for term in terms)
+        return least + 2000.0 * arrays + sum(table.offsets[-1] for table in tables)
+
     @memoised
     def survey(self, standardise: bool) -> Survey:
         """Where the posterior lies. It raises if that is improper."""

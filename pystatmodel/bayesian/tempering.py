@@ -13,6 +13,7 @@ import numpy as np
 
 from ..fitting.objective import Array
 from .chains import Kernel, State, Walk
+from .proposal import Proposal
 from .survey import Survey
 
 
@@ -24,7 +25,8 @@ class Tempering(Kernel):
 
     def __init__(self, found: Survey, mode: int, temperatures: int | None = None) -> None:
         super().__init__(found, mode)
-        self.proposal = found.modes.joined(found.cover(), 0.2)
+        fitted = Proposal(found, np.random.default_rng(0)).fit()
+        self.proposal = fitted.density.joined(found.cover(), 0.2)
         self._find_axes()
         hottest = min(0.3 / self.stiffness.max(), 0.05)
         barrier = math.sqrt(self.size / (2 * math.pi)) * -math.log(hottest)
@@ -51,7 +53,7 @@ class Tempering(Kernel):
             0,
         )
         noise = rng.standard_normal(points.shape)
-        local = rng.random() < 0.7
+        local = rng.random() < 0.6
         gains = np.zeros(count)
         if local:
             widths = (betas[:, None] * self.stiffness + (1 - betas[:, None])) ** -0.5

@@ -72,7 +72,7 @@ def test_tempering_finds_a_mode_that_the_survey_missed():
     found = psm.Sampler(two_modes()[0])._target.survey(True)
     lighter = Students(found.modes.centres[1:], found.modes.factors[1:], [1], 8)
     draws = run_chains(
-        Tempering, found._replace(modes=lighter), 150, 2, 40, 1, np.random.default_rng(1)
+        Tempering, found._replace(modes=lighter), 100, 2, 150, 1, np.random.default_rng(1)
     )
     assert np.mean(draws.values[..., 0] > 0) == pytest.approx(0.7, abs=0.1)
 
@@ -128,7 +128,7 @@ def test_centred_eight_schools_has_no_funnel():
 
 def test_hundred_schools():
     scores = school_scores()
-    posterior = run(*schools(scores), draws=250)
+    posterior = run(*schools(scores), draws=350)
     assert len(posterior.samples) == 204 and posterior.divergences == 0
     for name, truth in {"mu": 50, "tau": 5, "nu": 2.3, "eta": 0.3}.items():
         assert posterior.mean[name] == pytest.approx(truth, abs=3 * posterior.std[name])

@@ -1,9 +1,8 @@
-"""The ensemble sampler from emcee, and nested sampling from dynesty."""
+"""The ensemble sampler from emcee."""
 
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,9 @@ import numpy as np
 from ..display import progress, require
 from ..fitting.objective import Array
 from .chains import Draws, starting_points
-from .cube import Cube
 from .diagnostics import ess_bulk
+from .proposal import Proposal
 from .survey import Survey
-
-_LIVE_POINTS = 500
 
 
 def run_ensemble(
@@ -23,7 +20,7 @@ def run_ensemble(
 ) -> Draws:
     """One ensemble, whose walkers are dealt out to the chains and laid end to end."""
     emcee = require("emcee", "ensemble")
-    n, proposal = found.modes.size, found.modes.joined(found.cover(), 0.1)
+    n, proposal = found.modes.size, Proposal(found, rng).fit().density
     walkers = chains * math.ceil(max(32, 2 * n + 8) / chains)
 
     def independent(points: Array, _: Any) -> tuple[Array, Array]:
@@ -54,33 +51,3 @@ def run_ensemble(
     points = sampler.get_chain().transpose(1, 0, 2).reshape(chains, -1, n)[:, :draws]
     acceptance = float(np.mean(sampler.acceptance_fraction))
     return Draws(found.space.parameters_at(points), acceptance, warmup, steps)
-
-
-def nest(cube: Cube, rng: np.random.Generator, live_points: int | None = None) -> Any:
-    """dynesty's results, with the samples as points of the unit cube."""
-    dynesty = require("dynesty", "nested")
-    with warnings.catch_warnings(), progress(None, "nested sampling") as advance:
-        # It remarks on plateaus and loose bounds, and copes with both.
-        warnings.filterwarnings("ignore", module="dynesty")
-        sampler = dynesty.NestedSampler(
-            lambda levels: float(cube.log_weights(levels[None])[0]),
-            np.array,
-            cube.size,
-            nlive=live_points or max(_LIVE_POINTS, 25 * cube.size),
-            rstate=rng,
-        )
-        sampler.run_nested(dlogz=0.05, print_func=lambda *_, **__: advance())
-    return sampler.results
-
-
-def run_nested(
-    cube: Cube, draws: int, chains: int, rng: np.random.Generator, live_points: int | None = None
-) -> Draws:
-    """The weighted samples, resampled systematically and shuffled into chains."""
-    results = nest(cube, rng, live_points)
-    weights, count = results.importance_weights(), chains * draws
-    rows = np.searchsorted(np.cumsum(weights[:-1]), (np.arange(count) + rng.random()) / count)
-    values = cube.parameters_at(results.samples_u)[rng.permutation(rows)]
-    # The live points' shares of each region wander, which limits every estimate.
-    effective = 1 / (weights @ weights + 1 / count + 1 / results.nlive)
-    return Draws(values.reshape(chains, draws, -1), results.eff / 100, 0, 1, None, effective)
