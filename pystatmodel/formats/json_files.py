@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import gzip
 import json
 import os
 import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,18 @@ def _is_gzipped(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(".gz")
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Python 3.11 would spend over half the parsing on looking for cycles among the new lists."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _parse(file: Any, name: str) -> Any:
     import jiter
 
@@ -44,7 +59,8 @@ def _parse(file: Any, name: str) -> Any:
             if isinstance(content, bytes):
                 content = content.decode(json.detect_encoding(content))
             content = content.encode()
-            return jiter.from_json(content, catch_duplicate_keys=True)
+            with _no_collection():
+                return jiter.from_json(content, catch_duplicate_keys=True)
         fault = f"is larger than the limit of {MAX_BYTES / 2**20:g} MiB"
     except UnicodeError:
         fault = "is not UTF-8 text. Save it as UTF-8; name it .gz if it is gzipped"

@@ -1,10 +1,9 @@
 """HistFactory beside NextStat and pyhf, each in its own process. Pin it to one core.
 
-    taskset -c 0 python tests/benchmarks/histfactory.py [fit cls limit toys large dense] [--pyhf]
+    taskset -c 0 python tests/benchmarks/histfactory.py [small sbottom toys medium large dense]
 
-`large` has 1000 bins, 20 samples, 300 systematics and a staterror; a systematic changes a sample's
-norm with probability 0.1, and likewise its shape. In `dense` each changes both, in every sample.
-Ratios are to NextStat on sbottom, and to the faster peer on those two.
+--pyhf adds pyhf with JAX. A peer is stopped after PATIENCE seconds on one workspace. Ratios are to
+the fastest peer; no fit is reused between repeats.
 """
 
 import json
@@ -18,147 +17,177 @@ from pathlib import Path
 from harness import check_agreement, measure, print_table, seconds
 
 TOYS = 200
-#: After this many seconds, a peer is stopped and its time is a lower bound.
 PATIENCE = float(os.environ.get("PATIENCE", 600))
-#: The title, the target ratio, and how far the answers may differ.
+#: What is timed, and how far the answers may differ. That of a load is the `nll` at the start.
+OPERATIONS = {
+    "load": 1e-6,
+    "patch and load": 1e-6,
+    "fit": 1e-3,
+    "CLs": 1e-3,
+    "load and CLs": 1e-3,
+    "limit": 0.01,
+    "toy CLs": 0.15,
+}
+#: For generated workspaces: channels, bins in each, samples, systematics, and their share.
+GENERATED = {
+    "medium": (6, 25, 10, 60, 0.3),
+    "large": (10, 100, 20, 300, 0.1),
+    "dense": (10, 100, 20, 300, 1.0),
+}
 CASES = {
-    "fit": ("sbottom: fit with errors", 5, 1e-3),
-    "cls": ("sbottom: CLs", 10, 1e-3),
-    "limit": ("sbottom: limit with bands", 10, 0.01),
-    "toys": (f"sbottom: CLs from 2 × {TOYS} toys", 10, 0.15),
-    "large": ("large: loading and fit with errors", 3, 0.05),
-    "dense": ("dense: loading and fit with errors", 3, 0.05),
+    "small": ["load", "fit", "CLs"],
+    "sbottom": ["load", "patch and load", "fit", "CLs", "load and CLs", "limit"],
+    "toys": ["toy CLs"],
+    "medium": ["load", "fit", "CLs"],
+    "large": ["load", "fit"],
+    "dense": ["load", "fit"],
 }
 
 
-def ours(path):
+def ours():
     import pystatmodel as psm
 
-    def tasks(loaded):
-        def test(**options):  # on a copy, which remembers no fit
-            return psm.HypoTest(loaded.copy_with(), loaded.poi, **options)
+    def test(model, **options):  # on a copy, which remembers no fit
+        return psm.HypoTest(model.copy_with(), model.poi, **options)
 
-        def fit():
-            result = loaded.copy_with().fit()
-            assert result.valid and result.errors[loaded.poi] > 0
-            return result.nll
+    def fit(model):
+        result = model.copy_with().fit()
+        assert result.valid and result.errors[model.poi] > 0
+        return result.nll
 
-        return {
-            "fit": fit,
-            "cls": lambda: test().cls(1.0).cls,
-            "limit": lambda: test().upper_limit().observed,
-            "toys": lambda: test(toys=TOYS, rng=1).cls(1.0).cls,
-        }
+    return {
+        "load": psm.load_histfactory,
+        "patch": psm.load_histfactory,
+        "start": lambda model: model.nll(),
+        "fit": fit,
+        "CLs": lambda model: test(model).cls(1.0).cls,
+        "limit": lambda model: test(model).upper_limit().observed,
+        "toy CLs": lambda model: test(model, toys=TOYS, rng=1).cls(1.0).cls,
+    }
 
-    return lambda: tasks(psm.load_histfactory(path))
 
-
-def nextstat(path):
+def nextstat():
     import nextstat as ns
 
-    def tasks(model):
-        return {
-            "fit": lambda: ns.fit(model).nll,
-            "cls": lambda: ns.hypotest(1.0, model),
-            "limit": lambda: ns.upper_limit(model, method="root")[0],
-            "toys": lambda: ns.hypotest_toys(1.0, model, n_toys=TOYS),
-        }
+    return {
+        "load": lambda path: ns.from_pyhf(path.read_text()),
+        "patch": lambda *paths: ns.from_pyhf(ns.apply_patchset(*(p.read_text() for p in paths))),
+        "start": lambda model: model.nll(model.suggested_init()),
+        "fit": lambda model: ns.fit(model).nll,
+        "CLs": lambda model: ns.hypotest(1.0, model),
+        "limit": lambda model: ns.upper_limit(model, method="root")[0],
+        "toy CLs": lambda model: ns.hypotest_toys(1.0, model, n_toys=TOYS),
+    }
 
-    return lambda: tasks(ns.from_pyhf(path.read_text()))
 
-
-def pyhf_jax(path):
-    import numpy as np
+def pyhf_jax():
     import pyhf
 
     pyhf.set_backend("jax")
 
-    def tasks(workspace):
-        model = workspace.model(validate=False)
-        data, infer = workspace.data(model), pyhf.infer
+    def load(path, patch_set=None):
+        workspace = pyhf.Workspace(json.loads(path.read_text()), validate=False)
+        patches = [json.loads(patch_set.read_text())["patches"][0]["patch"]] if patch_set else []
+        model = workspace.model(patches=patches, validate=False)
+        return workspace.data(model), model
+
+    def fit(pair):
+        settings = pair[1].config.suggested_init(), pair[1].config.suggested_bounds()
+        wanted = {"return_fitted_val": True, "return_uncertainties": True}
         minuit = pyhf.optimize.minuit_optimizer()
+        return float(minuit.minimize(pyhf.infer.mle.twice_nll, *pair, *settings, **wanted)[1]) / 2
 
-        def fit():
-            config = model.config
-            settings = config.suggested_init(), config.suggested_bounds()
-            wanted = {"return_fitted_val": True, "return_uncertainties": True}
-            return (
-                float(minuit.minimize(infer.mle.twice_nll, data, model, *settings, **wanted)[1]) / 2
-            )
-
-        # With JAX, its search for the limit raises TypeError; it can only scan.
-        scan = np.linspace(0, 8, 41)
-        toys = {"calctype": "toybased", "ntoys": TOYS, "track_progress": False}
-        return {
-            "fit": fit,
-            "cls": lambda: float(infer.hypotest(1.0, data, model)),
-            "limit": lambda: float(infer.intervals.upper_limits.upper_limit(data, model, scan)[0]),
-            "toys": lambda: float(infer.hypotest(1.0, data, model, **toys)),
-        }
-
-    return lambda: tasks(pyhf.Workspace(json.loads(path.read_text()), validate=False))
+    # With JAX, its search for a limit raises TypeError.
+    return {
+        "load": load,
+        "patch": load,
+        "start": lambda pair: -float(pair[1].logpdf(pair[1].config.suggested_init(), pair[0])[0]),
+        "fit": fit,
+        "CLs": lambda pair: float(pyhf.infer.hypotest(1.0, *pair)),
+    }
 
 
 PROGRAMS = {"pystatmodel": ours, "NextStat": nextstat, "pyhf": pyhf_jax}
 
 
-def run(program, case, path):
-    load = PROGRAMS[program](Path(path))
-    work = (lambda: load()["fit"]()) if case in ("large", "dense") else load()[case]
-    first, best, answer = measure(work, 0)
-    if case not in ("large", "dense") and first < 8:
-        best = measure(work, 15 if first < 0.5 else 0)[1]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"seconds": best, "answer": answer, "megabytes": peak}))
+def run(name, case, folder):
+    program, files = PROGRAMS[name](), [Path(folder, f"{k}.json") for k in range(3)]
+    work = {
+        "load": lambda: program["load"](files[0]),
+        "patch and load": lambda: program["patch"](*files[1:]),
+    }
+    if name != "pyhf":  # which would compile anew for each model
+        work["load and CLs"] = lambda: program["CLs"](work["load"]())
+    for operation in (key for key in CASES[case] if key in work or key in program):
+        if operation == CASES[case][0] != "load":
+            model = work["load"]()
+        task = work.get(operation) or (lambda: program[operation](model))  # noqa: B023
+        first, best, answer = measure(task, 0)
+        if first < 3.3:
+            best = measure(task, 9 if first < 0.15 else 1)[1]
+        if operation.endswith("load"):
+            model, answer = answer, program["start"](answer)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps([operation, first, best, answer, peak]), flush=True)
 
 
-def write(case, path):
+def write(case, folder):
+    import hashlib
+
     import jsonpatch
-    from workspaces import large_workspace, sbottom
+    from workspaces import large_workspace, sbottom, small_workspace
 
-    if case in ("large", "dense"):
-        workspace = large_workspace(share=0.1 if case == "large" else 1.0)
+    if case in GENERATED or case == "small":
+        documents = [large_workspace(*GENERATED[case]) if case in GENERATED else small_workspace()]
     else:
+        base = sbottom("RegionA/BkgOnly.json")
         patch = sbottom("RegionA/patch.sbottom_1300_205_60.json")
-        workspace = jsonpatch.apply_patch(sbottom("RegionA/BkgOnly.json"), patch)
-    Path(path).write_text(json.dumps(workspace))
+        digest = hashlib.sha256(json.dumps(base, sort_keys=True).encode()).hexdigest()
+        metadata = {"digests": {"sha256": digest}, "labels": ["mass"], "description": ""}
+        entry = {"metadata": {"name": "signal", "values": [1300]}, "patch": patch}
+        signals = {"metadata": metadata | {"references": {}}, "patches": [entry]}
+        documents = [jsonpatch.apply_patch(base, patch), base, signals | {"version": "1.0.0"}]
+    for k, document in enumerate(documents):
+        Path(folder, f"{k}.json").write_text(json.dumps(document))
 
 
-def child(*arguments):
-    command = [sys.executable, __file__, *map(str, arguments)]
+def child(*arguments, patience=None):
+    """What it has printed when it ends or is stopped, by operation."""
+    command = [sys.executable, __file__, *arguments]
     try:
-        done = subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=PATIENCE)
-    except subprocess.TimeoutExpired:
-        return None
-    return json.loads(done.stdout or "null")
+        output = subprocess.check_output(command, timeout=patience)
+    except subprocess.TimeoutExpired as stopped:
+        output = stopped.output or b""
+    return {row[0]: row[1:] for row in map(json.loads, output.splitlines())}
+
+
+def rows(case, peers):
+    with tempfile.TemporaryDirectory() as folder:
+        child("--write", case, folder)
+        own = child("--run", "pystatmodel", case, folder)
+        others = [child("--run", name, case, folder, patience=PATIENCE) for name in peers]
+    for operation, (first, best, answer, peak) in own.items():
+        found = [other.get(operation) for other in others]
+        finished = [result for result in found if result]
+        for _, _, theirs, _ in finished:
+            # A peer that stops above our minimum has only saved itself some time.
+            if not (operation == "fit" and theirs > answer):
+                check_agreement(f"{case}, {operation}", answer, theirs, OPERATIONS[operation])
+        yield [
+            f"{case}: {operation}",
+            *map(seconds, (first, best)),
+            *(seconds(result[1]) if result else "" for result in found),
+            f"{min(result[1] for result in finished) / best:.2g}" if finished else "",
+            f"{peak:.0f} MB",
+            ", ".join(f"{x:.7g}" for x in (answer, *(result[2] for result in finished))),
+        ]
 
 
 def main(arguments):
     peers = ["NextStat", *["pyhf"] * ("--pyhf" in arguments)]
-    rows = []
-    for case in [a for a in arguments if a in CASES] or list(CASES)[:-1]:
-        title, target, tolerance = CASES[case]
-        with tempfile.TemporaryDirectory() as folder:
-            child("--write", case, path := Path(folder, "workspace.json"))
-            own, *found = (child("--run", name, case, path) for name in ["pystatmodel", *peers])
-        for name, result in zip(peers, found, strict=True):
-            # A peer that stops above our minimum has only saved itself some time.
-            stopped_short = result and "fit" in title and result["answer"] > own["answer"]
-            if result and not stopped_short:
-                check_agreement(f"{title}, {name}", own["answer"], result["answer"], tolerance)
-        times = [seconds(r["seconds"]) if r else f"over {PATIENCE:g} s" for r in found]
-        rivals = found if case in ("large", "dense") else found[:1]
-        ratio = min(r["seconds"] if r else PATIENCE for r in rivals) / own["seconds"]
-        answers = ", ".join(f"{r['answer']:.7g}" for r in [own, *found] if r)
-        row = [
-            title,
-            seconds(own["seconds"]),
-            *times,
-            f"{'over ' * (not any(rivals))}{ratio:.1f}",
-            target,
-        ]
-        rows.append([*row, f"{own['megabytes']:.0f} MB", answers])
-    print_table(["", "pystatmodel", *peers, "ratio", "target", "memory", "answers"], rows)
+    cases = [case for case in arguments if case in CASES] or list(CASES)[:-1]
+    header = ["", "first", "warm", *peers, "ratio", "memory", "answers"]
+    print_table(header, [row for case in cases for row in rows(case, peers)])
 
 
 if __name__ == "__main__":
