@@ -6,6 +6,7 @@ that there would be without bounds.
 
 from __future__ import annotations
 
+import math
 import warnings
 from functools import partial
 
@@ -146,7 +147,7 @@ class Asymptotic:
                 f"The profile of '{self.poi.name}' has no curvature, and without Asimov data there "
                 "is no other way to its expected spread. Write the model with PDFs."
             )
-        return statistic, deviation(statistic, np.nan_to_num(room, nan=np.inf, posinf=np.inf))
+        return statistic, deviation(statistic, np.where(np.isnan(room), np.inf, room))
 
     def scan(self, values: Array, null: float) -> CLsScan:
         self._require_unweighted()
@@ -174,40 +175,44 @@ class Asymptotic:
 
     def crossings(self, cl: float, null: float) -> Array:
         """The five expected limits, then the observed one; inf for one above the upper bound."""
-        ratio, alpha = self.ratio, 1 - cl
-        goals = np.r_[BANDS - ndtri(alpha * ndtr(BANDS)), -ndtri(alpha / 2)]
+        alpha = 1 - cl
+        goals = np.append(BANDS - ndtri(alpha * ndtr(BANDS)), -ndtri(alpha / 2))
 
         def excess(values: Array, rows: Indices) -> tuple[Array, Array]:
-            if self._has_asimov:
-                squares, slopes = self._expected(null).with_slopes(values)
-                found = np.sqrt(squares)
-                slopes /= np.maximum(2 * found, 1e-300)
-            else:
-                found, slopes = self.separation(values, null), np.full(len(values), np.nan)
+            found, slopes = self._separation_with_slopes(values, null)
             if rows[-1] == len(BANDS):
-                # Its slope comes from a second point, on the tangents of both profiles.
-                steps = np.array([0, 1e-6 * (values[-1] - null)])
-                t, rise = ratio.with_slopes(values[-1:])
-                known = np.isfinite(slopes[-1] + rise[0])
-                t, separation = (
-                    t + known * np.nan_to_num(rise) * steps,
-                    found[-1] + known * np.nan_to_num(slopes[-1]) * steps,
-                )
-                z = self._one_sided(values[-1] + steps, np.maximum(t, 0), null, separation)[1]
-                # For the median outcome this is the separation; for others it is as straight.
-                near = -ndtri_exp(_log_cls(z, separation)[2] - np.log(2))
-                known &= near[0] < np.inf
-                found[-1], slopes[-1] = near[0], (near[1] - near[0]) / steps[1] if known else np.nan
+                found[-1], slopes[-1] = self._exclusion(values[-1], null, found[-1], slopes[-1])
             return found - goals[rows], slopes
 
-        guesses = null + goals * ratio.error
-        guesses[-1] += max(ratio.estimate - null, 0)
+        guesses = null + goals * self.ratio.error
+        guesses[-1] += max(self.ratio.estimate - null, 0)
         return rising_roots(excess, null, -goals, guesses, self.poi.upper)
+
+    def _separation_with_slopes(self, values: Array, null: float) -> tuple[Array, Array]:
+        if not self._has_asimov:
+            return self.separation(values, null), np.full(len(values), np.nan)
+        squares, slopes = self._expected(null).with_slopes(values)
+        roots = np.sqrt(squares)
+        return roots, slopes / np.maximum(2 * roots, 1e-300)
+
+    def _exclusion(
+        self, value: float, null: float, separation: float, slope: float
+    ) -> tuple[float, float]:
+        """Φ⁻¹(1 − CLs/2), which for the median outcome is the separation, and its slope or NaN."""
+        (t,), (rise,) = self.ratio.with_slopes(np.array([value]))
+        known = math.isfinite(slope + rise)
+        # The slope comes from a second point, on the tangents of both profiles.
+        steps = np.array([0, 1e-6 * (value - null)])
+        rise, slope = (rise, slope) if known else (0.0, 0.0)
+        ts, separations = t + rise * steps, separation + slope * steps
+        z = self._one_sided(value + steps, np.maximum(ts, 0), null, separations)[1]
+        here, there = -ndtri_exp(_log_cls(z, separations)[2] - math.log(2))
+        return here, (there - here) / steps[1] if known and here < np.inf else np.nan
 
 
 def _log_cls(z: Array, separation: Array) -> tuple[Array, Array, Array]:
     """The logarithms of CLs+b, CLb and their ratio, which is right even where they underflow."""
     with np.errstate(invalid="ignore"):
-        clsb, clb = log_ndtr(-z), np.nan_to_num(log_ndtr(separation - z), neginf=-np.inf)
+        clsb, clb = log_ndtr(-z), np.fmin(log_ndtr(separation - z), 0)
         impossible = np.where(separation > 0, -np.inf, 0.0)
         return clsb, clb, np.where(z < np.inf, clsb - clb, impossible)

@@ -23,39 +23,50 @@ from .results import TestResult
 from .tails import Tail, chi2_significance
 
 DEFAULT_TOYS = 1000
+#: A term's cumulative probabilities, (variables, events), and how many belong to each dataset.
+_Sample = tuple[Array, Indices]
 
 
-def _anderson_darling(u: Array) -> tuple[float, float]:
-    u = np.clip(u, 1e-300, 1 - 2**-53)
-    found = -len(u) - np.mean((2 * np.arange(len(u)) + 1) * (np.log(u) + np.log1p(-u[::-1])))
+def _ranks(u: Array) -> Array:
+    return np.arange(u.shape[1]) + 0.5
+
+
+def _gaps(u: Array, n: Array) -> Array:
+    """The n + 1 gaps between 0, the events and 1; then NaN."""
+    gaps = np.diff(np.fmin(u, 1), prepend=0, append=1)
+    return np.where(np.arange(gaps.shape[1]) <= n[:, None], gaps, np.nan)
+
+
+def _anderson_darling(u: Array, n: Array) -> tuple[Array, Array]:
+    u, ranks = np.clip(u, 1e-300, 1 - 2**-53), _ranks(u)
+    found = -n - 2 / n * np.nansum(ranks * np.log(u) + (n[:, None] - ranks) * np.log(1 - u), 1)
     return found, found
 
 
-def _kolmogorov_smirnov(u: Array) -> tuple[float, float]:
-    found = np.max(abs(u - (np.arange(len(u)) + 0.5) / len(u))) + 0.5 / len(u)
-    return found, found * math.sqrt(len(u))
+def _kolmogorov_smirnov(u: Array, n: Array) -> tuple[Array, Array]:
+    found = np.nanmax(abs(u - _ranks(u) / n[:, None]), 1) + 0.5 / n
+    return found, found * np.sqrt(n)
 
 
-def _cramer_von_mises(u: Array) -> tuple[float, float]:
-    found = 1 / (12 * len(u)) + np.sum((u - (np.arange(len(u)) + 0.5) / len(u)) ** 2)
+def _cramer_von_mises(u: Array, n: Array) -> tuple[Array, Array]:
+    found = 1 / (12 * n) + np.nansum((u - _ranks(u) / n[:, None]) ** 2, 1)
     return found, found
 
 
-def _moran(u: Array) -> tuple[float, float]:
-    gaps, m = np.diff(np.r_[0, u, 1]), len(u) + 1
-    found = -np.log(np.maximum(gaps, 1e-17)).sum()
+def _moran(u: Array, n: Array) -> tuple[Array, Array]:
+    found, m = -np.nansum(np.log(np.maximum(_gaps(u, n), 1e-17)), 1), n + 1
     mean, variance = m * (digamma(m) - digamma(1)), m * polygamma(1, 1) - m * m * polygamma(1, m)
-    return found, (found - mean) / math.sqrt(variance)
+    return found, (found - mean) / np.sqrt(variance)
 
 
-def _greenwood(u: Array) -> tuple[float, float]:
-    found, m = np.sum(np.diff(np.r_[0, u, 1]) ** 2), len(u) + 1
-    return found, (found * (m + 1) - 2) / math.sqrt(4 * (m - 1) / ((m + 2) * (m + 3)))
+def _greenwood(u: Array, n: Array) -> tuple[Array, Array]:
+    found, m = np.nansum(_gaps(u, n) ** 2, 1), n + 1
+    return found, (found * (m + 1) - 2) / np.sqrt(4 * (m - 1) / ((m + 2) * (m + 3)))
 
 
-#: From sorted cumulative probabilities: the statistic, and that on a scale that is the same for
-#: any number of events, which differs from toy to toy.
-_OF_EVENTS: dict[str, Callable[[Array], tuple[float, float]]] = {
+#: From each dataset's n sorted cumulative probabilities, in a row that is filled up with NaN: the
+#: statistic, and that on a scale that is the same for any n, which differs from toy to toy.
+_OF_EVENTS: dict[str, Callable[[Array, Array], tuple[Array, Array]]] = {
     "anderson-darling": _anderson_darling,
     "ks": _kolmogorov_smirnov,
     "cramer-von-mises": _cramer_von_mises,
@@ -140,10 +151,11 @@ def goodness_of_fit(
             p_value, z = float(chdtrc(dof, statistic)), chi2_significance(statistic, dof)
             return GoodnessOfFit(title, test, statistic, p_value, z, test=test, dof=dof)
     else:
-        statistic, scaled = _of_events(test, chosen, point, np.random.default_rng(seed))
+        samples = _uniforms(chosen, point, np.random.default_rng(seed))
+        statistic, scaled = _of_events(test, samples, 1)[0].tolist()
     values = named_values(likelihood, point)
     job = Job(partial(_refit, test, point, seed), values, count or DEFAULT_TOYS, seed)
-    (found,) = Toys([likelihood], workers).run([job], 256)
+    (found,) = Toys([likelihood], workers).run([job], 1024)
     tail = Tail.of(found["scaled"], scaled)
     numbers = tail.p_value, tail.significance(), tail.error, found["statistic"], tail.extreme > 0
     return GoodnessOfFit(title, test, statistic, *numbers, test=test, dof=dof)
@@ -176,31 +188,56 @@ def _discrepancy(likelihood: BaseLikelihood, point: Array) -> Discrepancy | None
     return Discrepancy.total(*parts)
 
 
-def _of_events(
-    test: str, likelihood: BaseLikelihood, point: Array, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The statistic, summed over channels and variables."""
-    values, total = likelihood.values_at(point), np.zeros(2)
+def _uniforms(likelihood: BaseLikelihood, point: Array, rng: np.random.Generator) -> list[_Sample]:
+    values, samples = likelihood.values_at(point), []
     for term in (term for term in likelihood.terms if not term.is_auxiliary):
         levels = term.uniforms(values, rng)
         if levels is None:
-            raise ValueError(f"The '{test}' test needs events or counts, not Asimov data.")
+            raise ValueError("This test needs events or counts, not Asimov data.")
+        samples.append((np.atleast_2d(levels), np.array([levels.shape[-1]])))
+    return samples
+
+
+def _pooled_uniforms(batch: BaseLikelihood, points: Array, which: Indices) -> list[_Sample] | None:
+    """The same for many toys at once, if every term can do that."""
+    values, samples = dict(zip(batch.free_parameters, points.T, strict=True)), []
+    for term in (term for term in batch.terms if not term.is_auxiliary):
+        if batch.objective.alternatives or (sample := term.pooled_uniforms(values, which)) is None:
+            return None
+        samples.append(sample)
+    return samples
+
+
+def _of_events(test: str, samples: list[_Sample], datasets: int) -> Array:
+    """Each dataset's statistic and its scaled form, summed over channels and variables."""
+    total = np.zeros((datasets, 2))
+    for levels, sizes in samples:
+        n = sizes[sizes > 0]
+        filled = np.arange(n.max(initial=0)) < n[:, None]
         # Their differences are uniform too, unless the model has missed a correlation.
-        for row in (*levels, *np.diff(levels, axis=0) % 1) if levels.size else ():
-            total += _OF_EVENTS[test](np.sort(row))
-    return float(total[0]), float(total[1])
+        for row in (*levels, *np.diff(levels, axis=0) % 1) if len(n) else ():
+            u = np.full(filled.shape, np.nan)
+            u[filled] = row
+            u.sort()
+            lost = np.isnan(u[np.arange(len(n)), n - 1])
+            found = np.transpose(_OF_EVENTS[test](u, n.astype(np.float64)))
+            total[sizes > 0] += np.where(lost[:, None], np.nan, found)
+    return total
 
 
 def _refit(
     test: str, start: Array, seed: Seed, _: Any, batch: BaseLikelihood, which: Indices
 ) -> Rows:
     minima = lowest(batch.objective, start, which)
-    found = np.full((len(which), 2), np.nan)
-    for row in np.flatnonzero(minima.converged).tolist():
+    found, rows = np.full((len(which), 2), np.nan), np.flatnonzero(minima.converged)
+    if test in _OF_EVENTS and (pooled := _pooled_uniforms(batch, minima.points[rows], which[rows])):
+        found[rows] = _of_events(test, pooled, len(rows))
+        return {"statistic": found[:, 0], "scaled": found[:, 1]}
+    for row in rows.tolist():
         toy, point = batch.dataset(int(which[row])).choosing(minima.choice[row]), minima.points[row]
         if test in _OF_COUNTS:
             found[row] = getattr(_discrepancy(toy, point), test)
         else:  # the fitted value tells toys of different blocks apart
             own = np.random.default_rng(stream(seed, which[row], round(minima.values[row], 4)))
-            found[row] = _of_events(test, toy, point, own)
+            found[row] = _of_events(test, _uniforms(toy, point, own), 1)
     return {"statistic": found[:, 0], "scaled": found[:, 1]}

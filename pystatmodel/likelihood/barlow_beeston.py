@@ -284,6 +284,9 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
         return self._generator(values, extended=False).uniforms(values, rng)
 
+    def pooled_uniforms(self, values: Any, which: Any) -> None:
+        return None  # each toy has its own factors
+
     def _with_data_of(self, plain: UnbinnedTerm) -> Self:
         origin = plain.origin and (self.origin or self)
         return self.copy_with(**plain.__getstate__() | {"model": self.model, "origin": origin})

@@ -8,17 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from ..expression import Expression, placeholder, stable
+from ..expression import Expression, placeholder, stable, substitute
+from ..expression.evaluation import plan
 from ..expression.operations import add_up, join
 from ..model import PDF, Binomial, Gaussian, MultivariateGaussian, Poisson, quantiles
 from ..model.columns import Array, Columns
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, intervals_of
-from ..model.variables import Category, Variable, parameters_of
+from ..model.variables import Category, Parameter, Variable, parameters_of
 from .discrepancy import Discrepancy
 
 _END = placeholder("cumulative end")
-_NEGLECTED, _MOST_COUNTS = 1e-14, 2_000_000
+_NEGLECTED, _MOST_COUNTS, _MOST_COLUMNS = 1e-14, 2_000_000, 30
 
 
 def is_counted(model: PDF, variable: Variable) -> bool:
@@ -68,6 +69,25 @@ def cumulative_probabilities(
             upper = lower + rng.random(len(upper)) * (upper - lower)
         rows.append(upper)
     return np.clip(rows, 0, 1)
+
+
+def fitted_column(parameter: Parameter) -> Expression:
+    return placeholder(f"fitted {parameter.name}")
+
+
+def pooled_shares(model: PDF, region: Region) -> tuple[Expression, ...] | None:
+    """Rosenblatt's transform, with a `fitted_column` in place of each free parameter.
+
+    None if it needs random numbers, or if that would repeat an integral for every event.
+    """
+    columns = {p: fitted_column(p) for p in model.free_parameters}
+    if len(columns) > _MOST_COLUMNS or any(is_counted(model, x) for x in model.variables):
+        return None
+    shares = tuple(
+        substitute(_share_below(model, region, k), {**columns, _END: x})
+        for k, x in enumerate(model.variables)
+    )
+    return None if plan(shares).has_loops else shares
 
 
 def measurement_discrepancy(

@@ -154,6 +154,15 @@ class Term(Parametrised):
         """
         return None
 
+    def pooled_uniforms(
+        self, values: Mapping[Parameter, Array], which: Indices
+    ) -> tuple[Array, Indices] | None:
+        """If one call can do it: the `uniforms` of some datasets end to end, and their sizes.
+
+        `values` holds each dataset's own number for every free parameter.
+        """
+        return None
+
     def notes(self) -> Sequence[str]:
         """Lines to print with every fit."""
         return ()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from ..compiler import Table
+from ..compiler import Table, compute_compiled
 from ..expression import ONE, Expression, Symbol, lift, placeholder, row_sum, stable, stable_log
 from ..expression.operations import add_up, bend, join, log
 from ..fitting import Smoothness
+from ..fitting.objective import Indices
 from ..model import PDF, positivity, quantiles, sampling
 from ..model.columns import (
     Array,
@@ -27,7 +28,14 @@ from ..model.regions import Region, boxes, contains
 from ..model.variables import Observable, Parameter
 from .asimov import asimov_points
 from .discrepancy import Discrepancy
-from .events import cumulative_probabilities, is_counted, likely_counts, measurement_discrepancy
+from .events import (
+    cumulative_probabilities,
+    fitted_column,
+    is_counted,
+    likely_counts,
+    measurement_discrepancy,
+    pooled_shares,
+)
 from .plotting import plot_events
 from .roughness import roughness
 from .rows import Compiled, RowsTerm, prepare
@@ -277,6 +285,19 @@ class UnbinnedTerm(RowsTerm):
         if WEIGHT in self.table.columns:
             return None
         return cumulative_probabilities(self.model, self.region, self.columns(), values, rng)
+
+    def pooled_uniforms(
+        self, values: Mapping[Parameter, Array], which: Indices
+    ) -> tuple[Array, Indices] | None:
+        shares = self._remember("pooled", lambda: pooled_shares(self.model, self.region))
+        if shares is None:
+            return None
+        sizes, offsets = np.diff(self.table.offsets)[which], self.table.offsets[which]
+        rows = np.repeat(offsets - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        columns = {o: column[rows] for o, column in self.columns().items()}
+        fitted = {fitted_column(p): np.repeat(values[p], sizes) for p in self.free_parameters}
+        fixed = {p: p.value for p in self.parameters}
+        return np.clip(compute_compiled(shares, {**fixed, **columns, **fitted}), 0, 1), sizes
 
     def asimov(self, values: Resolved) -> Self:
         given, total = self._check_generating(values), self.expected_events(values)

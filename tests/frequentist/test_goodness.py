@@ -5,6 +5,7 @@ from pytest import approx
 from scipy import stats
 
 import pystatmodel as psm
+from pystatmodel.frequentist.goodness import _refit
 
 y, total = psm.Observable("y", 0, 3), psm.Parameter("total", 20, bounds=(0, None))
 EDGES = np.arange(4.0)
@@ -106,6 +107,16 @@ def test_every_test_sees_a_wrong_shape(test):
     data = np.random.default_rng(1).exponential(size=150)
     fit = psm.Likelihood(psm.Gaussian(x, mean, sigma).extended(total), data).fit()
     assert psm.goodness_of_fit(fit, test, toys=99, rng=1).p_value < 0.05
+
+
+@pytest.mark.parametrize("test", OF_EVENTS)
+def test_toys_of_many_sizes_are_tested_as_data_would_be(test):
+    model = psm.Exponential(y, mean).extended(total)
+    fit = psm.Likelihood(model, model.sample(8, rng=1), ranges=[(0, 1), (1.5, 3)]).fit()
+    toys = fit.likelihood.toys(fit.values, 6, np.random.default_rng(1))
+    together = _refit(test, fit.minimum.point, (), None, toys, np.array([5, 0, 2]))["statistic"]
+    alone = [psm.goodness_of_fit(toys.dataset(k).fit(), test, toys=1) for k in (5, 0, 2)]
+    assert together == approx([found.statistic for found in alone], rel=1e-4)
 
 
 def test_a_gap_in_the_range_is_no_misfit():
