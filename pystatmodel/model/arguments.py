@@ -17,21 +17,31 @@ def describe(item: Any) -> str:
     return item.name if isinstance(item, Symbol) else repr(item)
 
 
-def read_argument(value: Any, key: str, owner: str) -> Any:
+def read_argument(value: Any, what: str) -> Any:
     """Numbers become expressions, and lists tuples of them; options pass unchanged."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return tuple(read_argument(item, key, owner) for item in value)
+        return tuple(read_argument(item, what) for item in value)
+    return read_expression(value, what)
+
+
+def read_expression(value: Any, what: str) -> Expression:
+    """One value for each event, or one for all."""
     try:
         result = lift(value)
     except TypeError:
         raise TypeError(
-            f"'{key}' of {owner} must be a number, a parameter or an expression, not {value!r}."
+            f"{what} must be a number, a parameter or an expression, not {value!r}."
         ) from None
     if result.op == "constant" and result.payload != result.payload:
-        raise ValueError(f"'{key}' of {owner} is NaN; give a number.")
-    reject_arrays(result, f"'{key}' of {owner}")
+        raise ValueError(f"{what} is NaN; give a number.")
+    operands = (n.args[n.op in ("take", "locate") :] for n in ordered([result]) if n.op != "grid")
+    if result.op == "array" or any(a.op == "array" for args in operands for a in args):
+        raise TypeError(
+            f"{what} holds an array, or does arithmetic with an array. For a value that differs "
+            "from event to event, use an Observable, and give its column with the data."
+        )
     return result
 
 
@@ -48,20 +58,10 @@ def elements(value: Any) -> Any:
     return np.frompyfunc(element, len(arrays), 1)(*(a.payload for a in arrays))
 
 
-def reject_arrays(expression: Expression, what: str) -> None:
-    for n in ordered([expression]):
-        operands = n.args[1:] if n.op in ("take", "locate") else () if n.op == "grid" else n.args
-        if any(a.op == "array" for a in operands):
-            raise TypeError(
-                f"{what} does arithmetic with an array. For a value that differs from event to "
-                "event, use an Observable, and give its column with the data."
-            )
-
-
 def coefficient(value: Any, what: str) -> Expression:
     """A yield: one number for the whole dataset."""
-    result = read_argument(value, "it", what)
-    if not isinstance(result, Expression) or result.varying:
+    result = read_expression(value, what)
+    if result.varying:
         raise TypeError(f"{what} must be a number or an expression of parameters, not {value!r}.")
     return result
 

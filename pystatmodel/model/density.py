@@ -24,7 +24,15 @@ from ..expression import (
     symbols,
 )
 from ..expression.operations import add_up, all_of, floor, join, log
-from .arguments import coefficient, describe, elements, listed, read_argument, variables_of
+from .arguments import (
+    coefficient,
+    describe,
+    elements,
+    listed,
+    read_argument,
+    read_expression,
+    variables_of,
+)
 from .columns import Array, Columns
 from .frozen import Parametrised, memoised
 from .regions import Box, Region, boxes, integrate_box, is_whole
@@ -97,19 +105,37 @@ class Density(Parametrised):
             raise TypeError(f"{name}({wanted}): {error}") from None
         bound.apply_defaults()
         (_, first), *rest = bound.arguments.items()
-        self._first = first if isinstance(first, Expression) else read_argument(first, "x", name)
+        self._first = (
+            first
+            if isinstance(first, Expression)
+            else read_argument(first, f"The variable of {name}")
+        )
         self.variables = variables_of(self._first, name)
-        self.arguments = {
-            key: read_argument(elements(value) if key in self.arrays else value, key, name)
-            for key, value in rest
-        }
+        self.arguments = {key: self._read_argument(key, value) for key, value in rest}
+
+    def _read_argument(self, key: str, value: Any) -> Any:
+        if isinstance(self._signature.parameters[key].default, bool) and np.isscalar(value):
+            return bool(value)
+        value = elements(value) if key in self.arrays else value
+        return read_argument(value, f"'{key}' of {self.name}")
 
     def _complete(self) -> None:
         if "_first" not in vars(self):
             return
-        self.shape = read_argument(
-            self.formula(self._first, **self.arguments), "formula", self.name
-        )
+        try:
+            formula = self.formula(self._first, **self.arguments)
+        except (TypeError, AttributeError) as error:
+            given = zip(
+                self._signature.parameters, (self._first, *self.arguments.values()), strict=False
+            )
+            if odd := [f"'{key}'" for key, a in given if a is None or isinstance(a, tuple)]:
+                raise TypeError(
+                    f"{self.name} cannot take what it got for {' or '.join(odd)}: {error}. For a "
+                    "value that differs from event to event, use an Observable, and give its "
+                    "column with the data."
+                ) from error
+            raise
+        self.shape = read_expression(formula, f"The formula of {self.name}")
         if self.support:
             low, high = map(lift, self.support(**self.arguments))
             x = self.variables[0]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from ..expression import Operand, lift
-from .arguments import describe, reject_arrays, variables_of
+from ..expression import Operand
+from .arguments import describe, read_expression, variables_of
 from .pdf import PDF
 from .variables import Variable
 
@@ -30,8 +31,12 @@ class Formula(PDF):
                 "A Formula takes an expression of observables and parameters, such as "
                 f"numpy.exp(-x / tau), not {expression!r}."
             )
-        self.shape = lift(expression)
-        reject_arrays(self.shape, "The Formula")
+        self.shape = read_expression(expression, "The expression of a Formula")
+        for v in self.variables:
+            if v.varying - self.shape.varying and math.isinf(v.upper - v.lower):
+                raise ValueError(
+                    f"This Formula is flat in '{v.name}', so give that a finite range."
+                )
 
     def __repr__(self) -> str:
         return self.with_yield(f"Formula({describe(self.variables)}, {describe(self.shape)})")

@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
-from ..expression import Expression, lift, substitute
+from ..expression import Expression, substitute
+from .arguments import read_expression
 from .variables import Parameter, Values, find, given_values, is_fit
 
 Outcome = TypeVar("Outcome")
@@ -134,7 +135,8 @@ class Parametrised(Frozen):
         if not isinstance(changes, Mapping):
             raise TypeError(f"replace takes {{parameter: expression}}, not {changes!r}.")
         named = {p.name: p for p in self.parameters}
-        return self.substituted({find(key, named): lift(new) for key, new in changes.items()})
+        read = {key: read_expression(new, "A replacement") for key, new in changes.items()}
+        return self.substituted({find(key, named): new for key, new in read.items()})
 
     def _listed(self, keys: Any) -> list[Parameter]:
         named = {p.name: p for p in self.parameters}

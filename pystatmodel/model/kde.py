@@ -24,6 +24,8 @@ from .variables import Category, Observable, Variable
 #: Mirror images further than this many bandwidths from the range are left out.
 _MIRRORED = 9.0
 _MOST_MIRRORS = 50
+#: The least bandwidth, relative to the sample's values.
+_FINEST = 1e-11
 #: An adaptive kernel is at most this many times as wide as the bandwidth.
 _MOST_STRETCHED = 10.0
 
@@ -82,6 +84,11 @@ class KDE(PDF):
             return
         self._require_points()
         self.bandwidths = _bandwidths(bandwidth, kept)
+        if (abs(kept.centres).max(axis=1) * _FINEST > self.bandwidths).any():
+            raise ValueError(
+                f"The bandwidth {min(self.bandwidths):g} is lost in the rounding of the sample's "
+                "values. Widen it, or subtract an offset from the variable."
+            )
         if adaptive:
             kept = self._own = kept._replace(stretches=self._stretches())
         for axis, v in enumerate(self.variables):
@@ -234,8 +241,10 @@ def _bandwidths(bandwidth: Any, kernels: _Kernels) -> tuple[float, ...]:
         raise ValueError(f"The bandwidth is 'silverman', 'scott' or a number, not {bandwidth!r}.")
     shares = weights / weights.sum()
     size = 1 / (shares @ shares)
-    variances = (centres - (centres @ shares)[:, None]) ** 2 @ shares
-    if not (size > 1 and (variances > 0).all() and (np.ptp(centres, axis=1) > 0).all()):
+    with np.errstate(over="ignore"):
+        variances = (centres - (centres @ shares)[:, None]) ** 2 @ shares
+    usable = (variances > 0) & (variances < math.inf) & (np.ptp(centres, axis=1) > 0)
+    if not (size > 1 and usable.all()):
         raise ValueError(
             "This sample has no spread from which to choose a bandwidth. Give one as a number."
         )

@@ -20,7 +20,7 @@ _TOLERANCE, _STEEPEST = 1e-9, 20.0
 _TAIL = 12.0
 #: This far below the peak, in e-folds, the logarithm only has to be roughly right.
 _DEEP = 90.0
-_MOST_HALVINGS = 40
+_MOST_HALVINGS, _MOST_CELLS = 40, 500_000
 
 
 class _Cells(NamedTuple):
@@ -110,8 +110,12 @@ def _tabulate(centres: Array, weights: Array, widths: Array, low: float, high: f
             peak, top = points.flat[values.argmax()], values.max()
         series, depth = values @ to_series.T, top - values.max(axis=1)
         error = abs(series[:, -2:]).sum(axis=1)
-        good = (error < _TOLERANCE) & (np.ptp(values, axis=1) < _STEEPEST)
+        # Far from zero, the rounding of x itself sets a floor.
+        change, position = np.ptp(values, axis=1), np.maximum(abs(left), abs(right))
+        rounding = 1e-15 * position * (change / (right - left) + 1 / step)
+        good = (error < _TOLERANCE + rounding) & (change < _STEEPEST)
         good |= ((depth > _DEEP) & (error < 1e-4 * depth)) | (halvings == 0)
+        good |= len(left) > _MOST_CELLS
         done.append(np.column_stack([left, values])[good])
         middle = (left + right)[~good] / 2
         left, right = np.r_[left[~good], middle], np.r_[middle, right[~good]]

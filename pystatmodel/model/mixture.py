@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..expression import ONE, Expression, Operand, lift, stable_log
+from ..expression import ONE, Expression, Operand, stable_log
 from ..expression.operations import add_up
 from . import positivity
-from .arguments import coefficient, describe
+from .arguments import coefficient, describe, read_expression
 from .columns import Columns
 from .cubature import weighted_points
 from .frozen import memoised
@@ -22,10 +22,10 @@ from .variables import Category, Variable
 def labelled(pdfs: Any, owner: str) -> dict[Any, PDF]:
     """PDFs by label; those in a list are labelled by position."""
     if not isinstance(pdfs, Iterable) or isinstance(pdfs, str):
-        raise TypeError(f"{owner} takes a list or a dict of PDFs, not {pdfs!r}.")
+        raise TypeError(f"The parts of {owner} are a list or a dict of PDFs, not {pdfs!r}.")
     found = dict(pdfs) if isinstance(pdfs, Mapping) else dict(enumerate(pdfs))
     if not found:
-        raise ValueError(f"{owner} needs at least one PDF.")
+        raise ValueError(f"Give {owner} at least one PDF.")
     for label, pdf in found.items():
         if not isinstance(pdf, PDF):
             raise TypeError(f"Part {label!r} of {owner} must be a PDF, not {pdf!r}.")
@@ -85,7 +85,8 @@ class Mixture(PDF):
         #: Each part's yield or fraction, and their sum.
         self.coefficients: tuple[Expression, ...]
         if fractions is not None:
-            given = [lift(f) for f in self._counted(fractions, "fractions", 1)]
+            listed = self._counted(fractions, "fractions", 1)
+            given = [read_expression(f, "A fraction of a Mixture") for f in listed]
             if any(f.varying & set(self.variables) for f in given):
                 raise ValueError(
                     "A Mixture's fractions cannot depend on its own variables. For an efficiency, "

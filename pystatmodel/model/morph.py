@@ -9,7 +9,7 @@ from typing import Literal
 
 from ..expression import ONE, Expression, Operand, integrate, is_infinite, lift, stable, substitute
 from ..expression.operations import add_up, all_of, sqrt, where
-from .arguments import describe
+from .arguments import describe, read_expression
 from .density import Requirement
 from .frozen import memoised
 from .mixture import Mixture, labelled, shared_variables
@@ -54,7 +54,7 @@ class Morph(StandIn):
         found = {number(k, "A key of a Morph"): f for k, f in labelled(pdfs, "a Morph").items()}
         if not all(map(math.isfinite, found)):
             raise ValueError(f"The keys of a Morph must be finite, not {list(found)}.")
-        self.parameter, self.method = lift(parameter), method
+        self.parameter, self.method = read_expression(parameter, "A Morph's parameter"), method
         self.pdfs = dict(sorted(found.items()))
         self.variables = shared_variables(self.pdfs, "a Morph")
         if self.parameter.varying & set(self.variables):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from ..expression import Expression, Symbol, stable
+from ..expression import Expression, stable
 from ..expression.operations import all_of, equal, floor, join, where
 from . import positivity, quantiles, sampling
 from .arguments import describe as describe
@@ -68,12 +68,16 @@ class PDF(Density):
     def ppf(self, data: Any, values: Values = None, *, given: Any = None) -> Any:
         """The inverse of `cdf`. `given` holds conditional columns, unless `data` does."""
         x = self.only_variable("ppf")
-        source = data if given is None else given
-        columns = read_columns(source, self.conditionals) if self.conditionals else {}
+        columns = self._given(data if given is None and column_names(data) else given, "ppf")
         (levels,) = read_columns(data, [Observable(x.name)]).values()
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError("ppf takes probabilities, which lie between 0 and 1.")
+        _require_equal_lengths(columns | {"probabilities": levels})
         resolved = self._resolved(values, columns)
+        if self.may_be_negative():
+            rows = np.broadcast_arrays(*columns.values())
+            flat = {o: column.ravel() for o, column in zip(columns, rows, strict=True)}
+            positivity.require_non_negative(self, resolved, flat)
         return self._defined(quantiles.invert(self, levels, resolved, columns), resolved, columns)
 
     def integral(self, ranges: Any, values: Values = None, *, given: Any = None) -> Any:
@@ -122,9 +126,14 @@ class PDF(Density):
         """The density of these observables, with the other variables integrated out."""
         from .marginal import Marginal
 
-        keys = [observables] if isinstance(observables, Symbol | str) else observables
-        kept = tuple(find(key, self.variables, "observable") for key in keys)
-        return self if set(kept) == set(self.variables) else Marginal(self, kept)
+        many = isinstance(observables, Iterable) and not isinstance(observables, str)
+        keys: Any = observables if many else [observables]
+        kept = tuple(dict.fromkeys(find(key, self.variables, "observable") for key in keys))
+        if not kept:
+            raise ValueError("A marginal keeps at least one observable.")
+        if set(kept) == set(self.variables):
+            return self
+        return self.remember(("marginal", *kept), lambda: Marginal(self, kept))
 
     def _no_arithmetic(self, other: Any) -> NoReturn:
         raise TypeError(
@@ -184,8 +193,7 @@ class PDF(Density):
 
     def _read(self, data: Any) -> Columns:
         columns = read_columns(self.named(data), self.variables + self.conditionals, finite=False)
-        if len(columns) > 1 and len({c.size for c in columns.values() if c.ndim == 1} - {1}) > 1:
-            as_rows(columns)  # raises, naming the lengths
+        _require_equal_lengths(columns)
         return columns
 
     def _resolved(self, values: Values, columns: Columns | None = None) -> Resolved:
@@ -233,4 +241,11 @@ class PDF(Density):
         if given is None:
             names = ", ".join(f"'{o.name}': …" for o in self.conditionals)
             raise ValueError(f"This PDF is conditional, so {method} needs given={{{names}}}.")
-        return read_columns(given, self.conditionals)
+        _require_equal_lengths(columns := read_columns(given, self.conditionals))
+        return columns
+
+
+def _require_equal_lengths(columns: Columns) -> None:
+    """Columns of other shapes, such as the axes of a grid, broadcast together."""
+    if len(columns) > 1 and len({c.size for c in columns.values() if c.ndim == 1} - {1}) > 1:
+        as_rows({key: c for key, c in columns.items() if c.ndim == 1})  # raises, naming them

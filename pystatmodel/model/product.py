@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Product(PDF):
     0.199471
     """
 
-    def __init__(self, pdfs: Sequence[PDF] | Mapping[Any, PDF]) -> None:
+    def __init__(self, pdfs: Sequence[PDF] | Mapping[Any, PDF], *misplaced: NoReturn) -> None:
+        if misplaced:
+            raise TypeError("A Product takes one list of PDFs: Product([f, g]).")
         self.factors = tuple(labelled(pdfs, "a Product").values())
         self.variables = tuple(dict.fromkeys(v for pdf in self.factors for v in pdf.variables))
         yields = [pdf.yield_ for pdf in self.factors if pdf.yield_ is not None]

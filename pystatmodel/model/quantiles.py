@@ -81,7 +81,10 @@ def cumulative(pdf: PDF, values: Resolved, columns: Columns) -> Array:
             result[left] = _tail(pdf, False, safe[left], values, given)
     else:
         result = _tail(pdf, False, safe, values, given)
-    return np.where(inside, result.clip(0, 1), at >= x.upper)
+    clipped = result.clip(0, 1)
+    # Only rounding is clipped: a density that is negative somewhere is left to show.
+    result = np.where(abs(result - clipped) < 1e-6, clipped, result)
+    return np.where(inside, result, at >= x.upper)
 
 
 def invert(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Array:
@@ -133,6 +136,10 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
 
     low, high = (np.full(len(targets), coordinate(0).from_x(end)) for end in (x.lower, x.upper))
     result, previous = coordinate(np.s_[:]).to_x((low + high) / 2), np.full(len(targets), np.inf)
+    if given and len(targets) > 10 * _FEW:  # one row's quantiles are a good start for all
+        table = table_of(pdf, values, {}, {o: np.array(np.median(c)) for o, c in given.items()})
+        start = table.ppf(1 - targets if upper else targets) if table else np.nan
+        result = np.where((start > x.lower) & (start < x.upper), start, result)
     rows = np.arange(len(targets))
     for attempt in range(200):
         at, space = result[rows], coordinate(rows)

@@ -7,7 +7,7 @@ import hashlib
 import math
 import numbers
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -101,14 +101,16 @@ class Category(Observable):
         self, name: str, states: Iterable[Any] | Mapping[Any, float], *, label: str | None = None
     ) -> None:
         Symbol.__init__(self, _check_name(name, "a Category"), column=True)
-        names = tuple(s.item() if isinstance(s, np.generic) else s for s in states)
+        listed = list(states) if isinstance(states, Iterable) else []
+        names = tuple(s.item() if isinstance(s, np.generic) else s for s in listed)
         if isinstance(states, Mapping):
             codes = [number(c, f"A state's number in category '{name}'") for c in states.values()]
         elif all(isinstance(s, numbers.Real) for s in names):
             codes = [float(s) for s in names]
         else:
             codes = [float(k) for k in range(len(names))]
-        distinct = len(set(names)) == len(set(codes)) == len(names)
+        usable = all(isinstance(s, Hashable) for s in names) and all(map(math.isfinite, codes))
+        distinct = usable and len(set(names)) == len(set(codes)) == len(names)
         if isinstance(states, str) or not names or not distinct:
             raise ValueError(f"Category '{name}' needs a list of different states, not {states!r}.")
         self._set(states=names, codes=tuple(codes), lower=min(codes), upper=max(codes), label=label)
@@ -128,6 +130,8 @@ class Category(Observable):
 
     def select(self, choices: Mapping[Any, Operand]) -> Expression:
         """The expression that takes, in each event, the choice for that event's state."""
+        if not isinstance(choices, Mapping):
+            raise TypeError(f"select takes {{state: expression}}, not {choices!r}.")
         by_code = {self.code(state): lift(choice) for state, choice in choices.items()}
         missing = [s for s, c in zip(self.states, self.codes, strict=True) if c not in by_code]
         if missing:

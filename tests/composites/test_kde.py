@@ -124,3 +124,10 @@ def test_adaptive_widths(dimensions, tmp_path):
     assert stats.kstest(model.sample(2000, rng=1)["x"], model.marginal("x").cdf).pvalue > 1e-3
     psm.save_hs3(likelihood := psm.Likelihood(model, at), tmp_path / "kde.json")
     assert psm.load_hs3(tmp_path / "kde.json").nll() == pytest.approx(likelihood.nll())
+
+
+def test_a_sample_far_from_zero():
+    moved = psm.KDE(line, 1e9 + SAMPLE).pdf(1e9 + np.arange(10))
+    assert moved == pytest.approx(psm.KDE(line, SAMPLE).pdf(np.arange(10)), rel=1e-5)
+    with pytest.raises(ValueError, match="subtract an offset"):
+        psm.KDE(line, 1e15 + SAMPLE)

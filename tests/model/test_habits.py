@@ -19,6 +19,25 @@ def test_positional_arguments_name_their_keyword():
         psm.Mixture([model, model], [1, 2])
 
 
+def test_an_array_is_no_argument():
+    column = np.array([0.2, 0.4])
+    for build in (
+        lambda: psm.Gaussian(x, column, 1),
+        lambda: psm.Mixture([model, model], fractions=[column]),
+        lambda: psm.Morph(column, {0: model, 1: model}),
+        lambda: model.replace({mean: column}),
+    ):
+        with pytest.raises(TypeError, match="use an Observable"):
+            build()
+
+
+def test_quantiles_need_the_conditional_column_and_a_positive_density():
+    with pytest.raises(ValueError, match="given="):
+        psm.Gaussian(x, 0, psm.Observable("error")).ppf(0.3)
+    with pytest.raises(ValueError, match="negative in part of its range"):
+        psm.Chebyshev(x, [2]).ppf(0.3)
+
+
 def test_a_fit_stands_for_its_values():
     likelihood = psm.Likelihood(model, events)
     fit = likelihood.fit()
