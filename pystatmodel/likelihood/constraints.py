@@ -9,7 +9,7 @@ import numpy as np
 
 from ..expression import Operand, lift
 from ..model import PDF, Gaussian, Observable, Poisson
-from ..model.pdf import describe
+from ..model.arguments import describe
 from ..model.variables import number
 from .unbinned import UnbinnedTerm
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..expression.loops import FINEST, NUDGE_POSITION, NUDGE_WIDTH
 from .axes import Coordinate, finite, starting_edges
 from .columns import Array, Columns
 from .regions import Region
+from .shares import Shares
 
 if TYPE_CHECKING:
     from .pdf import PDF, Resolved
@@ -33,6 +35,7 @@ _TO_TILTS = np.diff(polynomial.polyval(_CUTS, polynomial.polyder(_TO_INTEGRAL)))
 #: A cell's error relative to the tail that it ends, and the smallest tail that gets that.
 _TOLERANCE, _LEAST_TAIL = 3e-9, 1e-6
 _CELLS, _MOST_CELLS, _MOST_ROUNDS = 128, 100_000, 12
+_BLOCK = 16_000
 
 
 def table_of(pdf: PDF, values: Resolved, region: Region, row: Columns) -> CumulativeTable | None:
@@ -101,31 +104,41 @@ class CumulativeTable:
         self.coefficients = _TO_INTEGRAL @ self.heights
         self.coefficients[0, poles] = np.nan
 
+    def cdf(self, at: Array) -> Array:
+        start, length = self.left[0], self.left[-1] + self.width[-1] - self.left[0]
+        cells, tails = Shares(np.append((self.left - start) / length, 1)), self._tails(False)
+
+        def of_block(x: Array) -> Array:
+            u = self.coordinate.from_x(x)
+            return self._below(u, cells.find(((u - start) / length).clip(0, 1 - 1e-16)), *tails)
+
+        return _in_blocks(of_block, at)
+
+    def ppf(self, levels: Array) -> Array:
+        tails = np.hstack([self._tails(False), self._tails(True)])
+        return _in_blocks(lambda block: self._solve(block, tails), levels)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return _in_blocks(lambda block: self._x(*self._roughly(block)), rng.random(size))
+
     def _tails(self, upper: bool) -> tuple[Array, Array]:
         """For each cell, the probability wholly below it or above it, and the least good tail."""
         order = np.s_[:: -1 if upper else 1]
         beyond = np.concatenate([[0], np.cumsum(self.masses[order])[:-1]])
         return beyond[order], np.cumsum(self.errors[order])[order] / (10 * _TOLERANCE)
 
-    def cdf(self, at: Array) -> Array:
-        u = self.coordinate.from_x(at)
-        start, length = self.left[0], self.left[-1] + self.width[-1] - self.left[0]
-        shares = ((u.ravel() - start) / length).clip(0, 1 - 1e-16)
-        cell = pick(np.append((self.left - start) / length, 1), shares).reshape(u.shape)
+    def _below(self, u: Array, cell: Any, below: Array, least: Array) -> Array:
         t = (u - self.left.take(cell)) / self.width.take(cell) - 0.5
-        (below, least), result = self._tails(False), self.coefficients[-1].take(cell)
+        result = self.coefficients[-1].take(cell)
         for row in self.coefficients[-2::-1]:
             result *= t
             result += row.take(cell)
         result += below.take(cell)
         return np.where((result >= least.take(cell)) & (abs(t) <= 0.500001), result, np.nan)
 
-    def ppf(self, levels: Array) -> Array:
-        cell, t = self._roughly(levels)
-        upper, side = levels > 0.5, cell + len(self.left) * (levels > 0.5)
-        beyond, least = (
-            row.take(side) for row in np.hstack([self._tails(False), self._tails(True)])
-        )
+    def _solve(self, levels: Array, tails: Array) -> Array:
+        (cell, t), upper = self._roughly(levels), levels > 0.5
+        beyond, least = tails.take(cell + len(self.left) * upper, axis=1)
         tail = np.minimum(levels, 1 - levels)
         target = np.where(upper, self.masses.take(cell) - (tail - beyond), tail - beyond)
         coefficients = self.coefficients.take(cell, axis=1)
@@ -146,27 +159,23 @@ class CumulativeTable:
                 close & (tail >= least) & (abs(t) <= 0.500001), self._x(cell, t), np.nan
             )
 
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
-        return self._x(*self._roughly(rng.random(size)))
-
     def _x(self, cell: Any, t: Array) -> Array:
         return self.coordinate.to_x(self.left.take(cell) + self.width.take(cell) * (t + 0.5))
 
     @functools.cached_property
-    def _slices(self) -> tuple[Array, Array]:
-        """The probability below each slice and above the last, and each one's relative slope."""
+    def _slices(self) -> tuple[Shares, Array]:
+        """Their probabilities, and the density's relative slope in each."""
         masses = np.maximum(self.heights.T @ _TO_SLICES, 1e-300)
         tilts = np.clip(self.heights.T @ _TO_TILTS / masses, -0.999999, 0.999999)
         masses[self.poles] = self.masses[self.poles, None] / _SLICES
-        below = np.concatenate([[0], np.cumsum(masses)])
-        return below / below[-1], tilts.ravel()
+        return Shares.of(masses), tilts.ravel()
 
     def _roughly(self, levels: Array) -> tuple[Any, Array]:
         """The cell of each quantile and its place there, right to 1e-6 or so in the level."""
-        below, tilts = self._slices
-        k = pick(below, levels)
+        shares, tilts = self._slices
+        k, below = shares.find(levels), shares.edges
         start, tilt = below.take(k), tilts.take(k)
-        share, flat = (levels - start) / (below.take(k + 1) - start), 1 - tilt
+        share, flat = (levels - start) / (below[1:].take(k) - start), 1 - tilt
         within = 2 * share / (flat + np.sqrt(flat * flat + 4 * tilt * share))
         cell = k // _SLICES
         return cell, (k - _SLICES * cell + within) * (1 / _SLICES) - 0.5
@@ -188,20 +197,9 @@ class CumulativeTable:
         return float(sizes.sum() if central else mean)
 
 
-def pick(below: Array, levels: Array) -> Any:
-    """For each level in [0, 1), the k with below[k] ≤ level < below[k + 1]."""
-    if len(levels) < max(2000, len(below)):
-        return np.searchsorted(below, levels, "right") - 1
-    # A search at random costs ten times a look-up, which settles all but a few.
-    steps = 2 ** (min(len(levels) // 8, 32 * len(below))).bit_length()
-    guide = np.searchsorted(below, np.arange(steps) / steps, "right") - 1
-    k = guide.take((levels * steps).astype(np.intp))
-    beyond = np.flatnonzero(levels >= below[1:].take(k))
-    k[beyond] = np.searchsorted(below, levels[beyond], "right") - 1
-    return k
-
-
-def pick_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Any:
-    """Positions in `weights`, each as often as its weight says."""
-    below = np.concatenate([[0], np.cumsum(weights)])
-    return pick(below / below[-1], rng.random(size))
+def _in_blocks(function: Callable[[Array], Array], column: Array) -> Array:
+    """`function` of a column, in blocks that stay in the processor's cache."""
+    if column.size <= _BLOCK:
+        return function(column.ravel()).reshape(column.shape)
+    blocks = np.array_split(column.ravel(), column.size // _BLOCK + 1)
+    return np.concatenate([function(block) for block in blocks]).reshape(column.shape)

@@ -13,12 +13,12 @@ from ..expression.operations import exp, take, where
 from ..expression.special import normal_probability
 from .arguments import describe, listed, variables_of
 from .columns import Array, Columns, as_rows, column_names, read_column, read_columns
-from .cumulative_table import pick_by_weight
 from .frozen import memoised
 from .kernel_table import KernelTable
 from .pdf import PDF, Resolved
 from .pieces import Piece
 from .regions import Box, contains, integrate_box
+from .shares import Shares
 from .variables import Category, Observable, Variable
 
 #: Mirror images further than this many bandwidths from the range are left out.
@@ -188,7 +188,7 @@ class KDE(PDF):
         centres, weights, stretches = self._own
         if not self.is_plain or weights.min() < 0:
             return super().generate(size, values, given, rng)
-        chosen = pick_by_weight(weights, size, rng)
+        chosen = self.remember("shares", lambda: Shares.of(weights)).draw(size, rng)
         spread = stretches[chosen] if self.adaptive else 1
         return {
             v: _folded(

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from ..expression import Expression, stable
 from ..expression.operations import all_of, equal, floor, join, where
 from . import positivity, quantiles, sampling
-from .arguments import describe as describe
 from .columns import Array, Columns, as_rows, column_names, for_users, read_columns
 from .density import Density
 from .frozen import memoised

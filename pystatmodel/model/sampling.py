@@ -10,9 +10,10 @@ import numpy as np
 
 from .axes import Axis, finite, resolving_axis
 from .columns import Array, Columns, as_rows
-from .cumulative_table import pick_by_weight, table_of
+from .cumulative_table import table_of
 from .quantiles import invert
 from .regions import Region, boxes, contains
+from .shares import Shares
 
 if TYPE_CHECKING:
     from .pdf import PDF, Resolved
@@ -134,7 +135,7 @@ def _pick(masses: Array, size: int, rng: np.random.Generator, pdf: PDF) -> Any:
     masses = np.maximum(masses, 0)
     if not 0 < masses.sum() < math.inf:
         raise _impossible(pdf, {})
-    return pick_by_weight(masses, size, rng)
+    return Shares.of(masses).draw(size, rng)
 
 
 def _impossible(pdf: PDF, given: Columns) -> ValueError:

@@ -13,11 +13,11 @@ from ..expression import ONE, ZERO, Expression, lift
 from ..expression.operations import add_up, equal, join, locate, take, where
 from .arguments import describe, listed, variables_of
 from .columns import Array, Columns
-from .cumulative_table import pick_by_weight
 from .frozen import memoised
 from .histograms import Histogram, read_histogram
 from .pdf import PDF, Resolved
 from .regions import Box, integrate_box, is_whole
+from .shares import Shares
 from .variables import Category, Variable
 
 #: An end this close to an edge, relative to the axis' largest edge, lies on it.
@@ -191,7 +191,7 @@ class Template(PDF):
         self._require_content()
         shares = np.ix_(*map(self._shares, range(len(self.variables))))
         masses = self.histogram.counts[self.in_range] * math.prod(shares)
-        drawn = pick_by_weight(masses.ravel(), size, rng)
+        drawn = Shares.of(masses).draw(size, rng)
         columns = {}
         for axis, bins in enumerate(np.unravel_index(drawn, masses.shape)):
             low, high = self._cropped(axis)

@@ -6,7 +6,7 @@ from scipy import integrate, special, stats
 from shape_table import SHAPES
 
 import pystatmodel as psm
-from pystatmodel.model.cumulative_table import pick
+from pystatmodel.model.shares import Shares
 
 LEVELS = np.r_[np.geomspace(1e-12, 0.5, 400), 1 - np.geomspace(1e-9, 0.5, 400)]
 
@@ -83,9 +83,9 @@ def test_the_table_follows_the_values():
         assert model.mean({k: value}) == pytest.approx(mean / np.expm1(value))
 
 
-def test_pick_equals_a_search():
+def test_a_guided_search_equals_a_plain_one():
     rng = np.random.default_rng(1)
     below = np.r_[0, np.cumsum(rng.random(300) ** 8 * (rng.random(300) < 0.7))]
     below /= below[-1]
     levels = np.r_[rng.random(10_000), below[below < 1]]
-    assert (pick(below, levels) == np.searchsorted(below, levels, "right") - 1).all()
+    assert (Shares(below).find(levels) == np.searchsorted(below, levels, "right") - 1).all()

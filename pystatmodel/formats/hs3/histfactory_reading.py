@@ -25,8 +25,8 @@ from ...likelihood.histfactory import (
 )
 from ...likelihood.histfactory.modifiers import BIN_KINDS
 from ...model import Gaussian
+from ...model.arguments import describe
 from ...model.columns import Array
-from ...model.pdf import describe
 from ..nodes import Node
 from .bins import projected, read_binned, read_edges
 from .datasets import read_rows

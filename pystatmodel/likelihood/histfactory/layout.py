@@ -10,7 +10,7 @@ import scipy
 
 from ...compiler import Level
 from ...fitting.objective import SYSTEMATIC_GRID, Array, Indices
-from ...model.pdf import describe
+from ...model.arguments import describe
 from .block import Block, Slot
 from .description import Channel, Description
 from .measurements import poisson_derivatives

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...expression import Expression, lift
 from ...expression.arrays import shapes
-from ...model.pdf import describe
+from ...model.arguments import describe
 from ...model.variables import Parameter, number
 from .contents import Array, read_contents
 
