@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
+from ..fitting.matrices import Mask
 from ..fitting.objective import Array
 from .acceptance import Counts, Sampled, excess
 from .ratio import Ratio
@@ -20,14 +21,15 @@ _EXACT_POINTS = 1000
 _SAMPLED_POINTS, _SAMPLED_STEP = 13, 0.7
 
 
-def plausible(ratio: Ratio, level: float) -> tuple[float, float]:
-    """The hull of the values with t below the level; an open end is put far out."""
-    low, high = ratio.interval(level)
-    reach = 30 * ratio.error
-    return (
-        low if low > -np.inf else ratio.estimate - reach,
-        high if high < np.inf else ratio.estimate + reach,
-    )
+def plausible(ratio: Ratio, level: float) -> tuple[tuple[float, float], Mask]:
+    """The hull of the values with t below the level, and which of its ends the data do not set.
+
+    An open end is put far out.
+    """
+    ends = np.array(tuple(ratio.interval(level)))
+    far = ratio.estimate + 30 * ratio.error * np.array([-1, 1])
+    low, high = np.where(np.isfinite(ends), ends, far).tolist()
+    return (low, high), ends == ratio.parameters[0].bounds
 
 
 def exact_ends(counts: Counts, low: float, high: float, alpha: float) -> list[float]:

@@ -131,24 +131,20 @@ class NeymanConstruction:
         """The accepted values. They may form several `segments`, or be `empty`."""
         poi, alpha, ratio = self._poi("interval()"), 1 - confidence_level(cl), self._ratio
         # A one-sided interval runs on to the bound, or without end.
-        is_open = [self._tails == (-1,), self._tails == (1,)]
+        is_open = np.array([self._tails == (-1,), self._tails == (1,)])
         level, sampled = (math.sqrt(chdtri(1, alpha)) + 1) ** 2, None
         for _ in range(6):
-            low, high = plausible(ratio, level)
-            if counts := Counts.between(ratio, self._tails, low, high):
-                ends = exact_ends(counts, low, high, alpha)
+            span, unlimited = plausible(ratio, level)
+            if counts := Counts.between(ratio, self._tails, *span):
+                ends = exact_ends(counts, *span, alpha)
                 errors = [0.0] * len(ends)
             else:
                 sampled = sampled or self._sampled(alpha)
-                ends, errors = sampled_ends(sampled, low, high, alpha)
-            reached = [bool(ends) and ends[0] <= low, bool(ends) and ends[-1] >= high]
-            unfinished = [
-                at and not free and end != bound and ratio(end)[0] > 0.99 * level
-                for at, free, end, bound in zip(
-                    reached, is_open, (low, high), poi.bounds, strict=True
-                )
-            ]
-            if not any(unfinished):
+                ends, errors = sampled_ends(sampled, *span, alpha)
+            reached = np.array([ends[0] <= span[0], ends[-1] >= span[1]] if ends else [False] * 2)
+            runs_on = reached & (is_open | unlimited)
+            # Where t is still below the level, the span ends because the data rule out the rest.
+            if not (reached & ~runs_on & (ratio(span) > 0.99 * level)).any():
                 break
             level *= 2.5
         else:
@@ -156,15 +152,14 @@ class NeymanConstruction:
                 f"Values of '{poi.name}' are accepted however badly they fit the data, probably "
                 f"because toys fail: {sampled.failed if sampled else 0} did. Run a ToyStudy."
             )
-        for k, at, bound in zip((0, -1), reached, poi.bounds, strict=True):
-            if at:
-                ends[k] = bound
+        if ends:
+            ends[0], ends[-1] = np.where(runs_on, poi.bounds, [ends[0], ends[-1]]).tolist()
         return NeymanInterval(
             zip(ends[::2], ends[1::2], strict=True),
             (errors[0], errors[-1]) if ends else (0.0, 0.0),
             *((sampled.fitted, sampled.failed) if sampled else ()),
-            lower_at_bound=reached[0] and poi.lower > -np.inf,
-            upper_at_bound=reached[1] and poi.upper < np.inf,
+            lower_at_bound=runs_on[0] and poi.lower > -np.inf,
+            upper_at_bound=runs_on[1] and poi.upper < np.inf,
             name=poi.name,
             cl=cl,
             estimate=ratio.estimate,
@@ -174,7 +169,7 @@ class NeymanConstruction:
         """The outcomes accepted at each of the points; by default, around those the data accept."""
         poi, alpha, ratio = self._poi("belt()"), 1 - confidence_level(cl), self._ratio
         if points is None:
-            low, high = plausible(ratio, (math.sqrt(chdtri(1, alpha)) + 1.5) ** 2)
+            low, high = plausible(ratio, (math.sqrt(chdtri(1, alpha)) + 1.5) ** 2)[0]
         else:
             given = np.sort(read_values(poi, points))
             low, high = given[[0, -1]]

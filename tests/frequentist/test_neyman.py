@@ -107,6 +107,17 @@ def test_one_decay_time_gives_an_interval_over_decades(cl):
     assert tuple(found) == approx(-2 / np.log([(1 - cl) / 2, (1 + cl) / 2]), rel=1e-3)
 
 
+def test_values_that_the_data_rule_out_are_not_accepted():
+    y, end = psm.Observable("y", 0, 10), psm.Parameter("end", 3, bounds=(0, 10))
+    likelihood = psm.Likelihood(psm.Formula(y, np.where(y < end, 1, 0)), [1, 2, 0.5, 1.7])
+    found = psm.NeymanConstruction(likelihood, end, toys=100, rng=1).interval(0.9)
+    assert found.lower == approx(2, abs=1e-4) and not found.lower_at_bound
+    assert found.upper == approx(2 / 0.1**0.25, abs=3 * found.upper_error)
+    free = psm.Parameter("free", 1)
+    found = psm.NeymanConstruction(psm.Likelihood(psm.Poisson(n, free + 1), 0), free).interval(0.9)
+    assert tuple(found) == approx((-1, 1.4359), abs=1e-4)
+
+
 def test_disjoint_intervals():
     mu = psm.Parameter("mu", 1, bounds=(-10, 10))
     for likelihood in (measurement(9, mu**2), psm.Likelihood(psm.Poisson(n, mu**2), 10)):
