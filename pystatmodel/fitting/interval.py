@@ -92,6 +92,11 @@ class Interval(Result):
     def __contains__(self, value: float) -> bool:
         return any(lower <= value <= upper for lower, upper in self.segments)
 
+    def _precision(self) -> float:
+        """Ends are printed as far as the second digit of this."""
+        widths = [upper - lower for lower, upper in self.segments if 0 < upper - lower < math.inf]
+        return min(widths, default=0.0) / 10
+
     def _report(self) -> Report:
         title = "Interval" if self.cl is None else f"{100 * self.cl:.6g}% interval"
         if self.cl is not None and self.cl < 0.999:
@@ -100,11 +105,9 @@ class Interval(Result):
             title += f" for {self.name}"
         if self.empty:
             return Report(f"{title}: empty", ["No value of the parameter is accepted."])
-        widths = [upper - lower for lower, upper in self.segments if 0 < upper - lower < math.inf]
-        precision = min(widths, default=0.0) / 10
 
         def show(value: float) -> str:
-            return format_measurement(value, precision)[0]
+            return format_measurement(value, self._precision())[0]
 
         ranges = " and ".join(f"[{show(lower)}, {show(upper)}]" for lower, upper in self.segments)
         lines = [] if self.estimate is None else [f"Estimate: {show(self.estimate)}"]
