@@ -34,6 +34,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "logical_not": lambda a: _NO if a else _YES,
     "logical_and": lambda a, b: _YES if a and b else _NO,
     "logical_or": lambda a, b: _YES if a or b else _NO,
+    "take": lambda table, k: table[int(min(k, len(table) - 1)) if k > 0 else 0],
     "where": lambda condition, a, b: a if condition else b,
     "join": lambda condition, a, b: a if condition else b,
 }
@@ -84,7 +85,8 @@ class Plan:
             if n in place:
                 continue
             reads = [given] if n.op in BINDERS else [place[a] for a in n.args]
-            if n.op in (*BINDERS, "array") or not arrays.isdisjoint(n.args):
+            looks_up = n.op in ("take", "locate") and np.ndim(n.args[0].payload) == 1
+            if n.op in (*BINDERS, "array") or not arrays.isdisjoint(n.args[looks_up:]):
                 arrays.add(n)
             # An array's register is used again after its last reader, which frees its memory.
             spent = (a for a in n.args if a in arrays and last_use[a] is n and a not in self._roots)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _END = Symbol("end", column=True)
 _LARGEST_INTEGER = 2.0**52
 #: Up to this many integrals take less time than a table.
-_FEW = 50
+_FEW = 150
 #: A density or a distribution function is seldom asked for only once.
 USUAL_CALLS = 20
 
@@ -115,7 +115,7 @@ def _directly(pdf: PDF, levels: Array, values: Resolved, given: Columns) -> Arra
     levels, result = np.where(inside, levels, 0.5), np.array(np.nan)
     closed = pdf.quantile if pdf.has_shortcuts() else None
     # The inverse of a special function is slower than a table, once that is made.
-    prefers_table = not closed or (len(levels) > 10 * _FEW and _is_costly(pdf))
+    prefers_table = not closed or (len(levels) > 4 * _FEW and _is_costly(pdf))
     if prefers_table and (table := _table(pdf, values, given)):
         result = table.ppf(levels).clip(x.lower, x.upper)
     elif closed:
@@ -136,7 +136,7 @@ def _solve(pdf: PDF, upper: bool, targets: Array, values: Resolved, given: Colum
 
     low, high = (np.full(len(targets), coordinate(0).from_x(end)) for end in (x.lower, x.upper))
     result, previous = coordinate(np.s_[:]).to_x((low + high) / 2), np.full(len(targets), np.inf)
-    if given and len(targets) > 10 * _FEW:  # one row's quantiles are a good start for all
+    if given and len(targets) > 4 * _FEW:  # one row's quantiles are a good start for all
         table = table_of(pdf, values, {}, {o: np.array(np.median(c)) for o, c in given.items()})
         start = table.ppf(1 - targets if upper else targets) if table else np.nan
         result = np.where((start > x.lower) & (start < x.upper), start, result)

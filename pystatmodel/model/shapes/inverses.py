@@ -13,18 +13,18 @@ from ..columns import Array
 Function = Callable[[Any], Any]
 
 
-def _tail(levels: Array, first: Any, last: Any) -> Array:
-    """The probability beyond each quantile, from those beyond the two ends."""
-    tail = first * (1 - levels) + last * levels
-    # Digits are lost if the tail underflows, or if the range is a small part of it.
-    return np.where((tail > 1e-290) & (abs(last - first) > 1e-6 * tail), tail, np.nan)
+def _reliable(tail: Array, mass: Any) -> Array:
+    """Digits are lost if the tail beyond a quantile underflows, or dwarfs the range's `mass`."""
+    return np.where((tail > 1e-290) & (tail < 1e6 * mass), tail, np.nan)
 
 
 def symmetric(cdf: Function, inverse: Function, levels: Array, low: Any, high: Any) -> Array:
     """For a distribution that is symmetric about zero. `inverse` is only used up to one half."""
-    below, above = _tail(levels, cdf(low), cdf(high)), _tail(levels, cdf(-low), cdf(-high))
-    tail = np.where(below < 0.5, below, above)
-    return np.copysign(inverse(tail), np.where(below < 0.5, -1.0, 1.0))
+    first, last, from_first, from_last = cdf(low), cdf(high), cdf(-low), cdf(-high)
+    rest = 1 - levels
+    below, above = first * rest + last * levels, from_first * rest + from_last * levels
+    mass = np.where(low > 0, from_first - from_last, last - first)
+    return np.copysign(inverse(_reliable(np.minimum(below, above), mass)), below - above)
 
 
 def normal(levels: Array, low: Any, high: Any) -> Array:
@@ -41,7 +41,8 @@ def special(name: str, shapes: tuple[Any, ...], levels: Array, low: Any, high: A
     """For SciPy's `gammainc` or `betainc`, with their complements and inverses."""
     result, done = np.full(levels.shape, np.nan), np.zeros(levels.shape, bool)
     for side in (name, name + "c"):
-        tail = _tail(levels, *(getattr(scipy.special, side)(*shapes, end) for end in (low, high)))
+        first, last = (getattr(scipy.special, side)(*shapes, end) for end in (low, high))
+        tail = _reliable(first * (1 - levels) + last * levels, abs(last - first))
         rows = ~done & (tail < 0.9)
         own = (np.broadcast_to(shape, rows.shape)[rows] for shape in shapes)
         result[rows] = getattr(scipy.special, side + "inv")(*own, tail[rows])
