@@ -72,8 +72,8 @@ def with_template_factors(term: RowsTerm) -> list[Term]:
     cells = split(term.model.variables, lower, upper, groups)
     groups = [_rebalanced(g, groups, term, cells) if len(g.members) > 1 else g for g in groups]
     plan = _Plan(term.model, groups, cells, size)
-    uncertain = object.__new__(UncertainBins if isinstance(term, BinnedTerm) else UncertainEvents)
-    uncertain.__dict__.update(term.__getstate__(), plan=plan)
+    kind = UncertainBins if isinstance(term, BinnedTerm) else UncertainEvents
+    uncertain: Term = term.copy_as(kind, plan=plan)
     uncertain.jobs()  # raises if the factors cannot be applied
     return [uncertain, *map(SimulatedCounts, [*groups, *plan.totals])]
 
@@ -276,10 +276,7 @@ class UncertainEvents(_Uncertain, UnbinnedTerm):
         """A plain term whose model has the factors at these values built in."""
         self.model.check(values)
         positivity.require_non_negative(self.model, values, {})
-        adjusted = self._adjusted(values, extended=extended)
-        plain = object.__new__(UnbinnedTerm)
-        plain.__dict__.update(self.__getstate__(), model=adjusted)
-        return plain
+        return self.copy_as(UnbinnedTerm, model=self._adjusted(values, extended=extended))
 
     def uniforms(self, values: Resolved, rng: np.random.Generator) -> Array | None:
         return self._generator(values, extended=False).uniforms(values, rng)

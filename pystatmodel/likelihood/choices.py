@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,10 +23,13 @@ MOST_COMBINATIONS = 2000
 Choice = dict[object, Any]
 
 
+def _models(terms: Sequence[Term]) -> list[PDF]:
+    return [model for term in terms if isinstance(model := getattr(term, "model", None), PDF)]
+
+
 def envelopes_in(terms: Sequence[Term]) -> dict[object, Envelope]:
     """The Envelopes, by identity, in order of appearance."""
-    models = (term.model for term in terms if isinstance(getattr(term, "model", None), PDF))  # type: ignore[attr-defined]
-    return {envelope.identity: envelope for model in models for envelope in _envelopes(model)}
+    return {e.identity: e for model in _models(terms) for e in _envelopes(model)}
 
 
 def _envelopes(model: PDF) -> list[Envelope]:
@@ -48,13 +52,12 @@ def _combinations(pending: list[Envelope], made: Choice) -> Iterator[Choice]:
 
 
 def combinations(terms: Sequence[Term]) -> list[Choice]:
-    pending = [e for term in terms if envelopes_in([term]) for e in _outermost(term.model)]  # type: ignore[attr-defined]
+    pending = [envelope for model in _models(terms) for envelope in _outermost(model)]
     sizes = {envelope.identity: len(envelope.pdfs) for envelope in pending}
-    many = np.prod(list(sizes.values()), dtype=float) > MOST_COMBINATIONS
-    found = (
-        [] if many else list(itertools.islice(_combinations(pending, {}), MOST_COMBINATIONS + 1))
-    )
-    if many or len(found) > MOST_COMBINATIONS:
+    # Those within others can only add to the count.
+    few = math.prod(sizes.values()) <= MOST_COMBINATIONS
+    found = list(itertools.islice(_combinations(pending, {}), MOST_COMBINATIONS + 1)) if few else []
+    if not 0 < len(found) <= MOST_COMBINATIONS:
         raise ValueError(
             f"The {len(sizes)} Envelopes of this likelihood can be combined in over "
             f"{MOST_COMBINATIONS} ways, and each would need a fit. Fit the channels one by one and "
@@ -115,10 +118,8 @@ class ChoiceObjective(Objective):
         found: list[tuple[Objective, Any]] = []
         for choice in self.choices:
             own, sparse = chosen_terms(terms, choice), found[0][0].sparse if found else None
-            penalty, used = (
-                _penalty(envelopes, choice),
-                {p for term in own for p in term.parameters},
-            )
+            penalty = _penalty(envelopes, choice)
+            used = {p for term in own for p in term.parameters}
             objective = TermsObjective(own, free, values, offset=penalty, sparse=sparse)
             found.append((objective, np.array([p in used for p in free], dtype=bool)))
         self.alternatives = tuple(found)

@@ -57,7 +57,11 @@ class Frozen(metaclass=_FreezeAfterInit):
 
     def copy_with(self, **attributes: Any) -> Self:
         """A copy with these attributes, unchecked."""
-        copy = object.__new__(type(self))
+        return self.copy_as(type(self), **attributes)
+
+    def copy_as(self, kind: type[Outcome], /, **attributes: Any) -> Outcome:
+        """Likewise, as a related class."""
+        copy = object.__new__(kind)
         copy.__dict__.update(self.__getstate__(), **attributes)
         return copy
 

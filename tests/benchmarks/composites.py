@@ -9,7 +9,16 @@ import json
 import sys
 
 import numpy as np
-from harness import HERE, check_agreement, measure, print_table, roofit_python, run_json, seconds
+from harness import (
+    HERE,
+    check_agreement,
+    measure,
+    print_table,
+    roofit_fit,
+    roofit_python,
+    run_json,
+    seconds,
+)
 
 sys.path.insert(0, str(HERE.parent / "composites"))
 EVENTS = 100_000
@@ -110,11 +119,7 @@ def roofit(case, data, backend):
     nll = model.createNLL(dataset, EvalBackend=backend, **options)
 
     def work(alive=(x, model, parts, alive)):
-        for key, row in CASES[case].items():
-            p[key].setVal(row[0]), p[key].setError(0)
-        minimiser = ROOT.RooMinimizer(nll)
-        minimiser.setPrintLevel(-1), minimiser.setPrintEvalErrors(-1)
-        minimiser.minimize("Minuit2", "migrad"), minimiser.hesse()
+        roofit_fit(nll, [(p[key], row[0]) for key, row in CASES[case].items()])
         first = next(iter(p.values()))
         return first.getVal(), first.getError()
 
