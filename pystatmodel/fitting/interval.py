@@ -95,6 +95,8 @@ class Interval(Result):
     def _precision(self) -> float:
         """Ends are printed as far as the second digit of this."""
         widths = [upper - lower for lower, upper in self.segments if 0 < upper - lower < math.inf]
+        if not widths and self.estimate is not None:  # open on one side
+            widths = [abs(end - self.estimate) for end in self if math.isfinite(end)]
         return min(widths, default=0.0) / 10
 
     def _report(self) -> Report:

@@ -9,7 +9,7 @@ from .matrices import Mask
 from .minimise import alternatives, solve
 from .newton import descend
 from .objective import Array, Indices, Objective, Smoothness
-from .problem import Minima, Problem
+from .problem import Minima, Problem, Stop
 from .rescue import scatter
 from .section import Section
 
@@ -28,7 +28,7 @@ def find_valleys(section: Section, indices: Indices) -> Minima:
     """
     problem, best = section.problem, section.best
     objective, n = problem.objective, len(problem.lower)
-    starts = [best.points[:0]]
+    of_interest, starts = np.isin(np.arange(n), indices), [best.points[:0]]
     if objective.alternatives:
         for part in (Section(p, solve(p, best.points)) for p in alternatives(problem)):
             used = indices[part.problem.free[0, indices]]
@@ -38,13 +38,19 @@ def find_valleys(section: Section, indices: Indices) -> Minima:
         starts += [_dips(section, index) for index in indices]
         if objective.smoothness == Smoothness.EXACT and 1 < n <= _FEW_PARAMETERS + len(indices):
             # A held yield keeps a peak alive; a free one lets it change its sign.
-            rest = problem.free & ~np.isin(np.arange(n), indices)
+            rest = problem.free & ~of_interest
             masks = np.r_[rest, problem.free] if rest.any() else problem.free
             starts.append(_scattered(section, best.points, masks))
     points = np.concatenate(starts)
     if not len(points):
         return best.take(slice(0))
-    found = solve(problem.take(np.zeros(len(points), dtype=np.int64)), points)
+    batch = problem.take(np.zeros(len(points), dtype=np.int64))
+    found = solve(batch, points)
+    # A valley may fall all the way to infinity, as that of a ratio does. Any point of it will do.
+    endless = np.flatnonzero(found.stop == Stop.STALLED)
+    if endless.size:
+        held = batch.take(endless)._replace(free=batch.free[endless] & ~of_interest)
+        found.put(endless, solve(held, points[endless]))
     found = Minima.join([best, found.take(found.converged)])
     section.check(found)
     # A parameter without curvature, such as the mass of no signal, tells no minima apart.

@@ -75,6 +75,12 @@ def test_intervals(formula, parameter, level, segments):
     assert interval.upper_at_bound == (segments[-1][1] == bounds[1] < INF)
 
 
+def test_a_ratio_has_fiellers_two_rays():
+    found = profile(lambda ratio, a: circle(a - 1, a * ratio - 3), ratio=1, a=1).interval(2.7)
+    left, right = sorted(np.roots([1 - 2.7, -6, 9 - 2.7]))
+    np.testing.assert_allclose(found.segments, [(-INF, left), (right, INF)], rtol=1e-5)
+
+
 def test_a_degenerate_fit_still_has_a_profile():
     def formula(c, a, b):
         return (a + b) ** 2 + (c - 1) ** 2 / 2
