@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -84,15 +84,24 @@ def with_symbolic_ends(region: Region, integers: frozenset[Variable]) -> tuple[A
     numbers: dict[Expression, float] = {}
 
     def symbolic(v: Variable, end: float) -> Operand:
-        # A sum needs to know its terms, and a box in many variables its ends.
-        is_summed = isinstance(v, Category) or v in integers
-        if is_summed or end in (v.lower, v.upper) or len(region) > 3:
+        if end in (v.lower, v.upper):
             return end
         numbers[symbol := placeholder(f"end {len(numbers)}")] = end
         return symbol
 
-    ends = {v: tuple((symbolic(v, a), symbolic(v, b)) for a, b in region[v]) for v in region}
-    return ends, numbers
+    def intervals(v: Variable) -> Iterator[tuple[Operand, Operand]]:
+        for low, high in region[v]:
+            whole = (low, high) == (v.lower, v.upper)
+            # A sum needs to know its terms, and a box in many variables its ends.
+            if isinstance(v, Category) or v in integers or len(region) > 3:
+                yield low, high
+            elif low < 0 < high and math.isinf(low) != math.isinf(high) and not whole:
+                # A half line is measured from its end, which if far away costs a peak its digits.
+                yield from ((symbolic(v, low), 0.0), (0.0, symbolic(v, high)))
+            else:
+                yield symbolic(v, low), symbolic(v, high)
+
+    return {v: tuple(intervals(v)) for v in region}, numbers
 
 
 def contains(region: Region, columns: Mapping[Any, Any]) -> NDArray[np.bool_]:

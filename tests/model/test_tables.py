@@ -75,6 +75,12 @@ def test_quantiles_in_a_far_tail():
         assert model.ppf(levels) == pytest.approx(stats.truncnorm(low, high).ppf(levels), 1e-9)
 
 
+def test_a_half_line_that_ends_far_beyond_the_peak():
+    model = formula((None, None), lambda x: np.exp(-(x**4)))
+    for ends in ((None, 1e12), (-1e12, None)):
+        assert model.integral(ends) == pytest.approx(1, abs=1e-9)
+
+
 def test_the_table_follows_the_values():
     x, k = psm.Observable("x", 0, 1), psm.Parameter("k", 1.0)
     model = psm.Formula(x, np.exp(k * x))
