@@ -1,10 +1,10 @@
 """Posteriors and evidence: priors, samplers, diagnostics and Bayes factors."""
 
 from .comparison import BayesFactor, bayes_factor
-from .evidence import Evidence
-from .jeffreys import Jeffreys
+from .geometry.propriety import ImproperPosterior
+from .integrals.evidence import Evidence
 from .posterior import ConvergenceWarning, Posterior
-from .propriety import ImproperPosterior
+from .priors.jeffreys import Jeffreys
 from .sampler import Sampler
 
 __all__ = [

@@ -13,7 +13,7 @@ from scipy.special import expit
 from ..display import Report, Result, format_measurement
 from ..likelihood import BaseLikelihood
 from ..model.variables import number
-from .evidence import Evidence
+from .integrals.evidence import Evidence
 from .sampler import Sampler
 
 #: Jeffreys' grades, for each half of a decade in K.
@@ -60,10 +60,13 @@ class BayesFactor(Result):
     def _report(self) -> Report:
         value, error = format_measurement(self.log_k, self.error)
         model = "first" if self.favours == "a" else "second"
+        # The lesser probability is known to a relative error of about that of ln K.
+        lesser = float(expit(-abs(self.log_odds)))
+        text = format_measurement(lesser, 10 * lesser * max(self.error, 1e-3))[0]
+        unlikelier = "second" if self.log_odds > 0 else "first"
         lines = [
             f"The evidence for the {model} model is {self.grade} on Jeffreys' scale.",
-            f"With prior odds of {self.prior_odds:g}, the first has probability "
-            f"{self.probability:.4g}.",
+            f"With prior odds of {self.prior_odds:g}, the {unlikelier} has probability {text}.",
         ]
         return Report(f"Bayes factor: ln K = {value} ± {error}", lines)
 

@@ -3,19 +3,59 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ..display import Report
 from ..fitting import Interval
 from ..fitting.objective import Array
 from ..model.variables import number, suggestion
+from .diagnostics import ess_mean
 
 KINDS = ("central", "hdi", "upper", "lower")
 
 
+class CredibleInterval(Interval):
+    """An `Interval` that also has the Monte Carlo errors of its ends, and prints no finer."""
+
+    lower_error: float
+    upper_error: float
+
+    def __init__(self, segments: Any, errors: list[float], **named: Any) -> None:
+        super().__init__(segments, **named)
+        vars(self).update(lower_error=errors[0], upper_error=errors[1])
+
+    def _precision(self) -> float:
+        return float(
+            np.nanmax([super()._precision(), 10 * self.lower_error, 10 * self.upper_error])
+        )
+
+    def _report(self) -> Report:
+        report = super()._report()
+        errors = (
+            f"Monte Carlo errors of the ends: {self.lower_error:.2g} and {self.upper_error:.2g}"
+        )
+        return Report(report.title, [*report.lines, errors])
+
+
+def _error_of_end(draws: Array, ranked: Array, end: float, most_effective: float) -> float:
+    """Half the distance between the quantiles one binomial error either side of it."""
+    below = 1.0 * (draws <= end)
+    effective = np.fmin(ess_mean(np.atleast_2d(below)[None])[0], min(most_effective, draws.size))
+    level = below.mean()
+    spread = math.sqrt(level * (1 - level) / effective)
+    return float(np.ptp(np.quantile(ranked, np.clip([level - spread, level + spread], 0, 1))) / 2)
+
+
 def credible_interval(
-    draws: Array, cl: float, kind: str, bounds: tuple[float, float], name: str
-) -> Interval:
+    draws: Array,
+    cl: float,
+    kind: str,
+    bounds: tuple[float, float],
+    name: str,
+    most_effective: float = math.inf,
+) -> CredibleInterval:
     if not 0 < number(cl, "The credibility") < 1:
         raise ValueError(f"The credibility `cl` lies between 0 and 1, such as 0.95; got {cl}.")
     if kind not in KINDS:
@@ -35,10 +75,15 @@ def credible_interval(
         segments = [[low, float(np.quantile(ranked, cl))]]
     else:
         segments = [[float(np.quantile(ranked, 1 - cl)), high]]
-    return Interval(
+    ends = segments[0][0], segments[-1][1]
+    errors = [_error_of_end(draws, ranked, end, most_effective) for end in ends]
+    if kind == "hdi" and ends[0] != low and ends[1] != high:
+        errors = [sum(errors)] * 2  # it can slide a long way, and be hardly longer
+    return CredibleInterval(
         segments,
-        lower_at_bound=segments[0][0] == low,
-        upper_at_bound=segments[-1][1] == high,
+        errors,
+        lower_at_bound=ends[0] == low,
+        upper_at_bound=ends[1] == high,
         name=name,
         cl=cl,
     )

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..compiler import compute
-from ..display import Report, Result, Table, axis_label, format_measurement, posteriors, require
+from ..display import Report, Result, Table, axis_label, posteriors, require
 from ..expression import Expression, Symbol, lift, ordered, substitute
 from ..expression.features import enclosure
-from ..fitting import Interval
 from ..fitting.objective import Array
 from ..likelihood.by_name import ByName
 from ..model import PDF, Parameter
-from ..model.variables import find, parameters_of
+from ..model.variables import find, number, parameters_of
 from . import diagnostics
-from .chains import too_many
-from .methods import whole_number
-from .priors import Prior
-from .summaries import Marginal, PredictiveCheck
+from .credible import CredibleInterval
+from .priors.factors import Prior
+from .priors.unnormalised import UnnormalisedPrior
+from .samplers.chains import too_many
+from .samplers.methods import whole_number
+from .summaries import Marginal, PredictiveCheck, rounded
 from .target import Target
-from .unnormalised import UnnormalisedPrior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -124,10 +124,8 @@ class Posterior(Result):
         columns = {p: Symbol(p.name, column=True) for p in parameters_of(root)}
         draws = {column: self.samples[p] for p, column in columns.items()}
         result = compute([substitute(root, columns)], draws)[0]
-        if np.isnan(result).any():
-            raise ValueError(
-                f"{root!r} is undefined at {np.isnan(result).mean():.2%} of the draws."
-            )
+        if undefined := np.mean(~np.isfinite(result)):
+            raise ValueError(f"{root!r} is undefined or infinite at {undefined:.2%} of the draws.")
         return np.broadcast_to(result, self._stacked.shape[1:])
 
     def __iter__(self) -> Any:
@@ -135,6 +133,8 @@ class Posterior(Result):
 
     def derive(self, expressions: Mapping[str, Any]) -> Posterior:
         """A copy that holds these expressions too, by name, in every summary and plot."""
+        if not isinstance(expressions, Mapping):
+            raise TypeError("derive takes names and their expressions, such as {'ratio': a / b}.")
         for name in expressions:
             if not isinstance(name, str) or name in self.samples:
                 raise ValueError(f"Each expression needs a new name, which {name!r} is not.")
@@ -152,9 +152,13 @@ class Posterior(Result):
         label = axis_label(name, root.label if isinstance(root, Parameter) else None)
         with np.errstate(all="ignore"):
             low, high = enclosure(root, limits.__getitem__)  # type: ignore[arg-type]
-        return Marginal(name, label, self[quantity], (float(low), float(high)))
+        return Marginal(
+            name, label, self[quantity], (float(low), float(high)), self._most_effective
+        )
 
-    def interval(self, parameter: Any, cl: float | None = None, kind: str = "central") -> Interval:
+    def interval(
+        self, parameter: Any, cl: float | None = None, kind: str = "central"
+    ) -> CredibleInterval:
         """A credible interval that holds the probability `cl`.
 
         "central" leaves equal tails, and "hdi" takes the highest density, in several segments if
@@ -164,7 +168,10 @@ class Posterior(Result):
 
     def probability(self, condition: Expression) -> float:
         """The posterior probability of a condition, such as `mu > 0`."""
-        return float(np.mean(self[condition] != 0))
+        holds = self[condition]
+        if np.any((holds != 0) & (holds != 1)):
+            raise ValueError(f"probability takes a condition, such as mu > 0; not {condition!r}.")
+        return float(np.mean(holds))
 
     # Diagnostics.
 
@@ -263,6 +270,8 @@ class Posterior(Result):
         `sample(size, given=given)` instead: another experiment, or new conditional columns.
         """
         generator, likelihood = np.random.default_rng(rng), self._target.likelihood
+        if not isinstance(model, PDF | None):
+            raise TypeError(f"`model` is the PDF to draw from, not a {type(model).__name__}.")
         if model is None and (size is not None or given is not None):
             raise ValueError("`size` and `given` apply to a `model`; pass the PDF to draw from.")
         names = [p.name for p in (model or likelihood).free_parameters]
@@ -277,7 +286,10 @@ class Posterior(Result):
         self, statistic: Callable[[Any], float], draws: int = 500, *, rng: Any = None
     ) -> PredictiveCheck:
         """Compare `statistic(data)` with its values for `predictive` datasets."""
-        replicated = np.array([statistic(data) for data in self.predictive(draws, rng=rng)], float)
+        if not callable(statistic):
+            raise TypeError(f"The statistic is a function of a dataset, not {statistic!r}.")
+        datasets = self.predictive(whole_number(draws, "draws", 2), rng=rng)
+        replicated = np.array([statistic(data) for data in datasets], float)
         observed = np.asarray(statistic(self._target.likelihood.data), float)
         if observed.size != 1 or np.isnan(observed).any() or np.isnan(replicated).any():
             raise ValueError("The statistic must give one number, and never NaN, for any dataset.")
@@ -323,7 +335,9 @@ class Posterior(Result):
         draws, labels, note = self._plotted(parameters)
         marks = None
         if truths is not None:
-            marked = {self.marginal(key).label: value for key, value in truths.items()}
+            if not isinstance(truths, Mapping):
+                raise TypeError("`truths` maps parameters to values, such as {mean: 5.28}.")
+            marked = {self.marginal(key).label: number(v, "A truth") for key, v in truths.items()}
             marks = [marked.get(label, math.nan) for label in labels]
         return posteriors.plot_corner(draws.reshape(len(draws), -1), labels, marks, note)
 
@@ -352,9 +366,11 @@ class Posterior(Result):
         rows = []
         ends = np.quantile(self._stacked, [0.158655, 0.841345], axis=(1, 2)).T
         for name, (low, high) in zip(self.samples, ends, strict=True):
-            mean, std = format_measurement(self.mean[name], self.std[name])
-            interval = ", ".join(format_measurement(end, self.std[name])[0] for end in (low, high))
+            moments = [self.mean[name], self.std[name]]
+            mean, std, *interval = rounded([*moments, low, high], self.std[name], self.ess[name])
             sizes = (f"{size[name]:.0f}" for size in (self.ess, self.ess_tail))
-            rows.append([name, mean, std, f"[{interval}]", f"{self.rhat[name]:.3f}", *sizes])
+            rows.append(
+                [name, mean, std, f"[{', '.join(interval)}]", f"{self.rhat[name]:.3f}", *sizes]
+            )
         header = ["parameter", "mean", "std", "68.3% central", "R-hat", "ESS", "tail ESS"]
         return Report("Posterior", lines, [Table(header, rows)], " ".join(self.problems) or None)

@@ -17,12 +17,12 @@ from ..model import PDF, Dirichlet, Parameter
 from ..model.frozen import Frozen
 from ..model.variables import given_values
 from .conjugate import closed_form
-from .evidence import Evidence, evidence
-from .jeffreys import Jeffreys
-from .methods import default_method, read_method, sample, whole_number
+from .integrals.evidence import Evidence, evidence
 from .mode import Mode, find_mode
 from .posterior import ConvergenceWarning, Posterior
-from .priors import Prior, factors_of
+from .priors.factors import Prior, factors_of
+from .priors.jeffreys import Jeffreys
+from .samplers.methods import default_method, read_method, sample, whole_number
 from .target import Target
 
 
@@ -109,7 +109,12 @@ class Sampler(Frozen):
         """
         self._require_parameters()
         warmup = None if warmup is None else whole_number(warmup, "warmup", 0)
-        counts = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1)
+        counts = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1, 10**4)
+        if counts[0] * counts[1] * (len(self.parameters) + 40) > 1e9:
+            raise ValueError(
+                f"{chains} chains of {draws} draws would not fit in memory. Keep fewer, and run "
+                "for as long with `thin`."
+            )
         sizes = *counts, warmup, whole_number(thin, "thin", 1)
         found = sample(self._target, self.method, self._options, sizes, np.random.default_rng(rng))
         columns = np.ascontiguousarray(found.values.transpose(2, 0, 1))
@@ -165,7 +170,10 @@ class Sampler(Frozen):
         if isinstance(points, Mapping):
             given = given_values(points, self.parameters)
             points = [given.get(p, p.value) for p in self.parameters]
-        array, n = np.asarray(points, dtype=np.float64), len(self._target.parameters)
+        array, n = np.asarray(points), len(self._target.parameters)
+        if array.dtype.kind not in "fiub":
+            raise TypeError(f"A point is real numbers, for {self.names}; not {points!r:.80}.")
+        array = array.astype(np.float64, copy=False)
         if array.shape[-1:] != (n,) and not (n == 1 and not array.ndim):
             raise ValueError(
                 f"A point is {n} numbers, for {self.names}, on the last axis of an array; this one "
@@ -202,14 +210,14 @@ class Sampler(Frozen):
         found, inside = np.zeros(rows.shape), np.isfinite(self.log_prob(rows))
         if inside.any():
             found[inside] = -self._target.objective.gradient(rows[inside])[1]
-        return found.reshape(*shape, -1)
+        return found.reshape(*shape, rows.shape[1])
 
     def prior_transform(self, levels: Any) -> Array:
         """The point whose prior quantiles these are: it maps the unit cube to the prior."""
         rows, shape = self._rows(levels)
         if np.count_nonzero((rows >= 0) & (rows <= 1)) < rows.size:
             raise ValueError("prior_transform takes points of the unit cube, between 0 and 1.")
-        return self._target.from_cube(rows).reshape(*shape, -1)
+        return self._target.from_cube(rows).reshape(*shape, rows.shape[1])
 
     def __repr__(self) -> str:
         priors = {v: prior for prior in self._target.priors for v in prior.variables}
@@ -220,7 +228,8 @@ class Sampler(Frozen):
 
 def _check_likelihood(likelihood: Any) -> None:
     if not isinstance(likelihood, BaseLikelihood):
-        raise TypeError(f"A Sampler takes a likelihood and then priors, not {likelihood!r}.")
+        kind = type(likelihood).__name__
+        raise TypeError(f"A Sampler takes a likelihood and then priors, not a {kind}.")
     if likelihood.weighted:
         raise ValueError(
             "A weighted likelihood is not the probability of any data, so it has no posterior: "

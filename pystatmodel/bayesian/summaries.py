@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..display import Report, Result, format_measurement, posteriors
-from ..fitting import Interval
 from ..fitting.objective import Array
 from ..likelihood.result import ONE_SIGMA
-from .credible import credible_interval
+from .credible import CredibleInterval, credible_interval
+from .diagnostics import ess_mean
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def rounded(numbers: list[float], std: float, effective: float) -> list[str]:
+    """At the second digit of `std`, or the first of the Monte Carlo error if that is larger."""
+    precision = std * np.fmax(1.0, 10 / np.sqrt(effective))
+    return [format_measurement(number, precision)[0] for number in numbers]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,6 +33,7 @@ class Marginal(Result):
     #: (chains, draws)
     samples: Array
     bounds: tuple[float, float]
+    _most_effective: float = math.inf
 
     @property
     def mean(self) -> float:
@@ -47,11 +54,13 @@ class Marginal(Result):
         """(densities, edges)."""
         return np.histogram(self.samples, bins, density=True)
 
-    def interval(self, cl: float | None = None, kind: str = "central") -> Interval:
+    def interval(self, cl: float | None = None, kind: str = "central") -> CredibleInterval:
         """See `Posterior.interval`."""
         if cl is None:
             cl = 0.95 if kind in ("upper", "lower") else ONE_SIGMA
-        return credible_interval(self.samples, cl, kind, self.bounds, self.name)
+        return credible_interval(
+            self.samples, cl, kind, self.bounds, self.name, self._most_effective
+        )
 
     def plot(self, ax: Axes | None = None, cl: float | None = None, kind: str = "central") -> Axes:
         """Draw the density, with one credible interval shaded."""
@@ -60,7 +69,8 @@ class Marginal(Result):
         return posteriors.plot_marginal(self.samples, interval.segments, text, self.label, ax=ax)
 
     def _report(self) -> Report:
-        mean, std = format_measurement(self.mean, self.std)
+        effective = min(ess_mean(self.samples[None])[0], self._most_effective)
+        mean, std = rounded([self.mean, self.std], self.std, effective)
         return Report(f"Posterior of {self.name}", [f"mean {mean}, standard deviation {std}"])
 
 
@@ -78,7 +88,8 @@ class PredictiveCheck(Result):
 
     @property
     def p_error(self) -> float:
-        return math.sqrt(self.p_value * (1 - self.p_value) / len(self.replicated))
+        count = len(self.replicated)
+        return math.sqrt(self.p_value * max(1 - self.p_value, 1 / count) / count)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return posteriors.plot_check(self.replicated, self.observed, self.p_value, ax=ax)

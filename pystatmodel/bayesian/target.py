@@ -13,11 +13,11 @@ from ..fitting.objective import Array
 from ..likelihood import BaseLikelihood, SimultaneousLikelihood
 from ..model import Parameter
 from ..model.frozen import Frozen, memoised
-from .coordinates import Coordinates, Space
-from .hierarchy import standardised_space
-from .priors import Flat, Prior, Terms
-from .propriety import require_proper
-from .survey import Survey, survey
+from .geometry.coordinates import Coordinates, Space
+from .geometry.hierarchy import standardised_space
+from .geometry.propriety import require_proper
+from .geometry.survey import Survey, survey
+from .priors.factors import Flat, Prior, Terms
 
 
 class Target(Frozen):

@@ -13,8 +13,8 @@ from scipy import optimize, signal, stats
 
 import pystatmodel as psm
 from pystatmodel.bayesian import diagnostics
-from pystatmodel.bayesian.coordinates import Coordinates, Space
 from pystatmodel.bayesian.credible import credible_interval
+from pystatmodel.bayesian.geometry.coordinates import Coordinates, Space
 
 with warnings.catch_warnings(action="ignore"):
     import arviz

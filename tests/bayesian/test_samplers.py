@@ -65,9 +65,9 @@ def test_weights_of_far_apart_modes(method):
 
 
 def test_tempering_finds_a_mode_that_the_survey_missed():
-    from pystatmodel.bayesian.chains import run_chains
-    from pystatmodel.bayesian.students import Students
-    from pystatmodel.bayesian.tempering import Tempering
+    from pystatmodel.bayesian.geometry.students import Students
+    from pystatmodel.bayesian.samplers.chains import run_chains
+    from pystatmodel.bayesian.samplers.tempering import Tempering
 
     found = psm.Sampler(two_modes()[0])._target.survey(True)
     lighter = Students(found.modes.centres[1:], found.modes.factors[1:], [1], 8)
@@ -209,7 +209,7 @@ def test_seeds_and_thinning(method):
         ({"proposal": "big"}, ValueError, "A proposal is a function"),
         ({"conditionals": {"z": print}}, KeyError, "no parameter 'z'"),
         ({"acceptance": 80}, ValueError, "between 0 and 1"),
-        ({"temperatures": 1}, ValueError, "at least 3"),
+        ({"temperatures": 1}, ValueError, "from 3 to"),
     ],
 )
 def test_bad_options(options, error, text):

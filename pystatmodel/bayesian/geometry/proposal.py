@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fitting.objective import Array
+from ...fitting.objective import Array
 from .ridges import components_near, trace_ridges
 from .students import Students, log_sum
 from .survey import Survey
 
-#: With more dimensions than this, a mixture gains nothing from more components.
-MOST_DIMENSIONS = 100
+#: With more dimensions than these, a mixture gains nothing from ridges, and from growing.
+MOST_DIMENSIONS, _GROWS_UP_TO = 100, 30
 #: The share of draws that come from long-tailed components, which keeps the weights bounded.
 _DEFENCE = 0.07
+_POOLED = 2500
 _MOST_ROUNDS, _AT_A_TIME, _MOST_ADDED = 9, 14, 140
 
 
@@ -78,7 +79,7 @@ class Proposal:
         for done in range(_MOST_ROUNDS):
             batch = self.draw(min(600 + 30 * n, 4000))
             self.efficiency = mean_of(batch.log_weights)[2] / len(batch.points)
-            hopeless = self.efficiency < 0.02 and n > 20 and (done > 2 or n > MOST_DIMENSIONS)
+            hopeless = self.efficiency < 0.02 and n > _GROWS_UP_TO and done > 0
             if hopeless or self.efficiency > 0.55:
                 break
             self.learn(batch)
@@ -95,9 +96,11 @@ class Proposal:
         weights = (
             np.full(count, 0.5) if from_chains else weights * weights.sum() / (weights @ weights)
         )
-        useful = weights > 1e-4
-        self._pool = [*self._pool[-4:], (batch.points[useful], weights[useful])]
-        if mixture.size <= MOST_DIMENSIONS and len(mixture) < self._most_components:
+        # Light draws are thinned, and those that stay stand for the others.
+        least = weights.sum() / _POOLED
+        kept = weights > least * self.rng.random(count)
+        self._pool = [*self._pool[-4:], (batch.points[kept], np.maximum(weights[kept], least))]
+        if mixture.size <= _GROWS_UP_TO and len(mixture) < self._most_components:
             heavy = np.argsort(batch.log_weights)[-_AT_A_TIME:]
             heavy = heavy[np.isfinite(batch.log_weights[heavy])]
             mixture = mixture.joined(

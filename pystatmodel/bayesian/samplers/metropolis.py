@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting.objective import Array
-from ..likelihood.by_name import ByName
-from ..model.variables import number, suggestion
+from ...fitting.objective import Array
+from ...likelihood.by_name import ByName
+from ...model.variables import number, suggestion
+from ..geometry.coordinates import Space
+from ..geometry.students import pick
+from ..geometry.survey import Survey
 from .chains import Kernel, State, Walk, accepts
-from .coordinates import Space
-from .students import pick
-from .survey import Survey
 
 #: The point proposed, and ln q(old | new) − ln q(new | old).
 Jump = tuple[Array, float]

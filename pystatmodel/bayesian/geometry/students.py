@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from ..fitting.objective import Array
+from ...fitting.objective import Array
 
 _NUMBERS_AT_ONCE = 2**16
 
@@ -56,9 +56,7 @@ class Students:
         """One component that spans all of these, whatever their weights."""
         offsets = self.centres - (centre := self.centres.mean(axis=0))
         roots = np.concatenate([offsets, self.factors.mT.reshape(-1, self.size)])
-        return Students(
-            [centre], [np.linalg.qr(roots / math.sqrt(len(self)), "r").T], [1], self.dofs[0]
-        )
+        return Students([centre], [root_of(roots / math.sqrt(len(self)))], [1], self.dofs[0])
 
     def distances(self, points: Array) -> Array:
         """The squared distance from each centre to each point, in its own units: (K, B)."""
@@ -99,7 +97,7 @@ class Students:
         shares = self.shares(points)
         centres, factors, n = self.centres.copy(), self.factors.copy(), self.size
         effective = (shares @ weights) ** 2 / np.maximum(shares @ weights**2, 1e-300)
-        for k in np.flatnonzero(effective > min(30 * n, 300)):
+        for k in np.flatnonzero(effective > min(30 * n, 150)):
             standard = (points - centres[k]) @ self.inverses[k].T
             pull = shares[k] * weights / (self.dofs[k] + np.sum(standard**2, axis=1))
             pull /= pull.sum()
@@ -111,6 +109,11 @@ class Students:
             totals = gains * (shares @ (weights / (gains @ shares)))
             gains = (0.88 * totals / totals.sum() + 0.12 / len(self)) / self.weights
         return Students(centres, factors, gains * self.weights, self.dofs)
+
+
+def root_of(rows: Array) -> Array:
+    """A square root of rowsᵀ rows, which keeps its digits however unlike the scales are."""
+    return np.transpose(np.linalg.qr(rows, "r"))
 
 
 def pick(weights: Array, levels: Any) -> Any:

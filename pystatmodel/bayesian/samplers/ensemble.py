@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..display import progress, require
-from ..fitting.objective import Array
+from ...display import progress, require
+from ...fitting.objective import Array
+from ..diagnostics import ess_bulk
+from ..geometry.proposal import Proposal
+from ..geometry.survey import Survey
 from .chains import Draws, starting_points
-from .diagnostics import ess_bulk
-from .proposal import Proposal
-from .survey import Survey
 
 
 def run_ensemble(

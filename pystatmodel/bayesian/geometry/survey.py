@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from ..fitting import minimise
-from ..fitting.objective import Array
+from ...fitting import minimise
+from ...fitting.objective import Array
 from .coordinates import Space
 from .search import Peak, Search, peak_at, settled
 from .students import Students, log_sum
 
 if TYPE_CHECKING:
-    from .target import Target
+    from ..target import Target
 
 #: The search is a fixed procedure: the same model gives the same modes, whatever `rng` is.
 _SEED = 2718
@@ -31,10 +31,10 @@ class Survey(NamedTuple):
     prior_width: Array
     #: ln ∫ exp(−space), in the Gaussian approximation.
     log_mass: float
-    #: Whether the heaviest mode is a stationary point or lies against a wall.
-    settled: bool
     #: A direction in which the density does not fall, if one was met.
     level_direction: Array | None
+    #: Whether the heaviest mode is a stationary point or lies against a wall.
+    settled: bool = True
     #: Whether there are more modes than were found, and too far apart for `cover` to reach.
     crowded: bool = False
 
@@ -48,19 +48,20 @@ class Survey(NamedTuple):
         wide = wide.joined(Students([self.prior_centre], [np.diag(self.prior_width)], [1], 8), 0.5)
         return wide.joined(self.modes.hull(), 0.5) if len(self.modes) > 1 else wide
 
-    def around(self, peaks: list[Peak]) -> Survey:
-        """The survey with these for its modes."""
+    @classmethod
+    def of(cls, space: Space, peaks: list[Peak], centre: Array, width: Array) -> Survey:
         log_masses = np.array([peak.log_mass for peak in peaks])
-        centres, _, factors, levels = zip(*peaks, strict=True)
-        modes = Students(centres, factors, softmax(log_masses), 6 + len(self.prior_centre))
-        return self._replace(modes=modes, log_mass=log_sum(log_masses), level_direction=levels[0])
+        points, _, factors, levels = zip(*peaks, strict=True)
+        modes = Students(points, factors, softmax(log_masses), 6 + len(centre))
+        return cls(space, modes, centre, width, log_sum(log_masses), levels[0])
 
     def at_start(self) -> Survey:
         """The survey with the parameters' own values for its only mode, if they can be."""
         if not np.isfinite(self.space.value(self.space.start[None])[0]):
             return self
-        found = self.around([peak_at(self.space, self.space.start)])
-        return found._replace(level_direction=self.level_direction)
+        peak = peak_at(self.space, self.space.start)
+        found = Survey.of(self.space, [peak], self.prior_centre, self.prior_width)
+        return self._replace(modes=found.modes, log_mass=found.log_mass)
 
 
 def survey(target: Target, space: Space) -> Survey:
@@ -75,11 +76,10 @@ def survey(target: Target, space: Space) -> Survey:
 
     search = Search(space, centre, width, target.rows, rng)
     search.run(first, best.point)
-    found = Survey(space, None, centre, width, 0.0, bool(search.peaks), None)  # type: ignore[arg-type]
     if not search.peaks:
-        found = found.around([peak_at(space, first.points[0])])
-        return max(found, found.at_start(), key=lambda one: one.log_mass)
-    found = found.around(search.peaks)
+        found = Survey.of(space, [peak_at(space, first.points[0])], centre, width)
+        return max(found, found.at_start(), key=lambda one: one.log_mass)._replace(settled=False)
+    found = Survey.of(space, search.peaks, centre, width)
     return found._replace(crowded=_out_of_reach(found, search.strays) > 0.005)
 
 
@@ -87,9 +87,8 @@ def _out_of_reach(found: Survey, strays: list[Peak]) -> float:
     """The share of the mass in those of these modes that few draws from the cover would hit."""
     if not strays:
         return 0.0
-    points, values, log_masses = map(
-        np.array, zip(*((peak.point, peak.value, peak.log_mass) for peak in strays), strict=True)
-    )
+    points, values = np.array([p.point for p in strays]), np.array([p.value for p in strays])
+    log_masses = np.array([peak.log_mass for peak in strays])
     log_weights = -values - found.log_mass - found.cover().log_density(points)
     return float(np.exp(log_masses - found.log_mass) @ (log_weights > np.log(100)))
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..fitting.objective import Array
-from ..model import Parameter
-from ..model.frozen import memoised
-from .priors import Known, Prior
-from .propriety import ImproperPosterior
+from ...fitting.objective import Array
+from ...model import Parameter
+from ...model.frozen import memoised
+from ..geometry.propriety import ImproperPosterior
+from ..target import Target
+from .factors import Known, Prior
 from .quantiles import QuantileTable
-from .target import Target
 
 
 class UnnormalisedPrior(Prior):

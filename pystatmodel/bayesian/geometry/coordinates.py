@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import erf, erfinv, ndtr, ndtri
 
-from ..expression import Expression, evaluate
-from ..fitting import Minima, Objective, Smoothness
-from ..fitting.matrices import Mask
-from ..fitting.minimise import pose
-from ..fitting.newton import descend
-from ..fitting.objective import Array, Indices
-from ..likelihood.objective import dense
+from ...expression import Expression, evaluate
+from ...fitting import Minima, Objective, Smoothness
+from ...fitting.matrices import Mask
+from ...fitting.minimise import pose
+from ...fitting.newton import descend
+from ...fitting.objective import Array, Indices
+from ...likelihood.objective import dense
 
 _NUMBERS_AT_ONCE = 2**17
 

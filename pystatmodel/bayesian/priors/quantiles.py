@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..expression import lift
-from ..expression.operations import add_up
-from ..fitting.objective import Array
-from ..model import PDF, Beta, Dirichlet, Formula, Gamma, Gaussian, LogNormal, MultivariateGaussian
-from ..model.columns import Columns
-from ..model.pdf import Resolved
-from ..model.quantiles import invert
-from .coordinates import Coordinates
+from ...expression import lift
+from ...expression.operations import add_up
+from ...fitting.objective import Array
+from ...model import PDF, Dirichlet, Formula, Gaussian, MultivariateGaussian
+from ...model.columns import Columns
+from ...model.pdf import Resolved
+from ...model.quantiles import invert
+from ..geometry.coordinates import Coordinates
 
 
 class QuantileTable:
@@ -49,57 +48,6 @@ def constant_support(pdf: PDF) -> tuple[float, float]:
     )
 
 
-def _gaussian(levels: Array, low: Any, high: Any, mean: Any, sigma: Any) -> Array:
-    # In the lower tail and in logarithms, so that a range far out keeps its digits.
-    side = np.where(low > mean, -1.0, 1.0)
-    first, last = (special.log_ndtr(side * (end - mean) / sigma) for end in (low, high))
-    between = np.logaddexp(first + np.log1p(-levels), last + np.log(levels))
-    return mean + side * sigma * special.ndtri_exp(between)
-
-
-def _log_normal(levels: Array, low: Any, high: Any, mu: Any, sigma: Any) -> Array:
-    return np.exp(_gaussian(levels, np.log(max(low, 0.0)), np.log(high), mu, sigma))
-
-
-def _gamma(levels: Array, low: Any, high: Any, shape: Any, scale: Any) -> Array:
-    ends = max(low, 0.0) / scale, high / scale
-    below = special.gammainc(shape, ends[0]) * (1 - levels)
-    below += special.gammainc(shape, ends[1]) * levels
-    above = special.gammaincc(shape, ends[0]) * (1 - levels)
-    above += special.gammaincc(shape, ends[1]) * levels
-    inverses = special.gammaincinv(shape, below), special.gammainccinv(shape, above)
-    return scale * np.where(below < 0.5, *inverses)
-
-
-def _beta(levels: Array, low: Any, high: Any, a: Any, b: Any) -> Array:
-    first, last = special.betainc(a, b, max(low, 0.0)), special.betainc(a, b, min(high, 1.0))
-    found = special.betaincinv(a, b, first + (last - first) * levels)
-    return np.where(last - first > 1e-6, found, np.nan)
-
-
-_CLOSED_FORMS: dict[type, Any] = {
-    Gaussian: _gaussian,
-    LogNormal: _log_normal,
-    Gamma: _gamma,
-    Beta: _beta,
-}
-
-
-def conditional(pdf: PDF, levels: Array, values: Resolved, known: Columns) -> Array:
-    """The quantiles of a PDF of one parameter, for each row of the `known` ones."""
-    x = pdf.variables[0]
-    with np.errstate(all="ignore"):
-        if type(pdf) in _CLOSED_FORMS and pdf.has_shortcuts():
-            arguments = {
-                key: known[a] if a in known else pdf.evaluate(a, values, known if a.args else {})
-                for key, a in pdf.arguments.items()
-            }
-            found = _CLOSED_FORMS[type(pdf)](levels, x.lower, x.upper, **arguments)
-            if np.isfinite(found).all():
-                return np.clip(found, x.lower, x.upper)
-        return invert(pdf, levels, values, known)
-
-
 def joint(pdf: PDF, levels: Array, values: Resolved, known: Columns) -> Array:
     """Each variable in turn, given the earlier ones: Rosenblatt's transformation."""
     if is_whole_simplex(pdf):
@@ -111,7 +59,7 @@ def joint(pdf: PDF, levels: Array, values: Resolved, known: Columns) -> Array:
         return np.column_stack(columns)
     found = dict(known)
     for level, link in zip(levels.T, pdf.remember("links", lambda: _links(pdf)), strict=True):
-        found[link.variables[0]] = conditional(link, level, values, found)
+        found[link.variables[0]] = invert(link, level, values, found)
     return np.column_stack([found[v] for v in pdf.variables])
 
 

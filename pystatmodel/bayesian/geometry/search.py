@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from ..fitting import Minima, Smoothness, Stop
-from ..fitting.objective import Array
+from ...fitting import Minima, Smoothness, Stop
+from ...fitting.matrices import Mask
+from ...fitting.objective import Array
 from .coordinates import Space
 
 #: Modes lighter than this share of the heaviest are dropped.
@@ -67,7 +68,7 @@ def peak_at(space: Space, point: Array) -> Peak:
     return Peak(point, base, directions.T * scales, axes.T[level[0]] if len(level) else None)
 
 
-def settled(space: Space, minima: Minima) -> Array:
+def settled(space: Space, minima: Minima) -> Mask:
     """Which descents ended at a mode. The others may be on their way into a spike of no mass."""
     rough = space.smoothness <= Smoothness.KINKS
     ended = minima.converged | (minima.stop == Stop.WALL) | (rough & (minima.stop != Stop.RUNAWAY))
@@ -149,7 +150,7 @@ class Search:
         for _ in range(5):
             positions = self.centre[k] + self.width[k] * ndtri((np.arange(steps) + 0.5) / steps)
             values, log_slopes = self.space.along(origin, k, positions)
-            before, ripples = ripples, np.count_nonzero(_lowest(values + log_slopes)[1:-1])
+            before, ripples = ripples, int(_lowest(values + log_slopes)[1:-1].sum())
             steps *= 6
             if ripples < max(2, 1.5 * before) or steps * self.scan_cost > 1e9 or steps > 2**18:
                 break
@@ -165,26 +166,29 @@ class Search:
         rows = np.argsort(self.values.round(2), kind="stable")
         # No mode is much wider than the prior, which limits what a low one can hold.
         log_room, floor = np.log(10 * self.width).sum(), -np.inf
-        peaks, fresh = [], []
-        while len(rows) and len(peaks) < 1.1 * self.most_peaks:
+        peaks: list[Peak] = []
+        fresh: list[Peak] = []
+        while len(rows) and len(peaks) < self.most_peaks:
             if rows[0] not in self._peak_of:
                 self._peak_of[rows[0]] = peak_at(self.space, self.ends[rows[0]])
             peaks.append(peak := self._peak_of[rows[0]])
             same = _near(peak, self.ends[rows])
             same[0] = True
-            fresh += [peak] * bool(rows[same].min() >= old)
+            if rows[same].min() >= old:
+                fresh.append(peak)
             floor = max(floor, peak.log_mass + math.log(_LEAST_WEIGHT))
             rows = rows[~same & (log_room - self.values[rows] > floor)]
-        self.strays = peaks[self.most_peaks :] if len(rows) else []
+        # Those beyond the last are many more of the same kind.
+        self.strays = peaks[int(0.9 * self.most_peaks) :] if len(rows) else []
         self.peaks = sorted((p for p in peaks if p.log_mass >= floor), key=lambda p: -p.log_mass)
         return [peak for peak in fresh if peak.log_mass >= floor]
 
 
-def _near(peak: Peak, points: Array) -> Array:
+def _near(peak: Peak, points: Array) -> Mask:
     return np.sum(((points - peak.point) @ np.linalg.inv(peak.factor).T) ** 2, axis=1) <= 4
 
 
-def _lowest(values: Array) -> Array:
+def _lowest(values: Array) -> Mask:
     """Which values lie below both of their neighbours, by more than rounding."""
     padded = np.pad(values, 1, constant_values=np.inf)
     return (values < padded[:-2] - 1e-7) & (values <= padded[2:])

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..fitting.matrices import Mask
-from ..fitting.objective import Array, Indices
+from ...fitting.matrices import Mask
+from ...fitting.objective import Array, Indices
 from .survey import Survey
 
 if TYPE_CHECKING:
-    from .target import Target
+    from ..target import Target
 
 _DECADES = (1, 2, 3, 5, 6)
 #: A tail with less than this ln(share of the mass) in each e-fold changes no result, wherever a

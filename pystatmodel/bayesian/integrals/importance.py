@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .chains import too_many
-from .diagnostics import ess_mean, rhat
-from .methods import default_method, sample
-from .proposal import Batch, Proposal, mean_of
-from .target import Target
+from ..diagnostics import ess_mean, rhat
+from ..geometry.proposal import Batch, Proposal, mean_of
+from ..samplers.chains import too_many
+from ..samplers.methods import default_method, sample
+from ..target import Target
 
 #: The error in ln Z at which the random methods stop.
 AIMED_ERROR = 0.01

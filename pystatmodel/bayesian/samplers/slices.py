@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ..fitting.objective import Array
+from ...fitting.objective import Array
+from ..geometry.survey import Survey
 from .chains import Kernel, State, Walk
 from .metropolis import named_values, with_values
-from .survey import Survey
 
 #: The bracket's first width, in standard deviations.
 _WIDTH = 3.5

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..expression import ONE, Expression
-from ..expression.operations import exp, join, log, sqrt
-from ..fitting.matrices import Mask
-from ..fitting.objective import Array
-from ..likelihood.objective import TermsObjective, dense
-from ..model import Cauchy, Gaussian, Laplace, LogNormal, Parameter, StudentT
+from ...expression import ONE, Expression
+from ...expression.operations import exp, join, log, sqrt
+from ...fitting.matrices import Mask
+from ...fitting.objective import Array
+from ...likelihood.objective import TermsObjective, dense
+from ...model import Cauchy, Gaussian, Laplace, LogNormal, Parameter, StudentT
+from ..priors.factors import DensityPrior, PriorTerm, Terms
+from ..priors.quantiles import is_whole_simplex
 from .coordinates import Coordinates, Space
-from .priors import DensityPrior, PriorTerm, Terms
-from .quantiles import is_whole_simplex
 
 if TYPE_CHECKING:
-    from .target import Target
+    from ..target import Target
 
 _LOCATION_SCALE = (Gaussian, LogNormal, StudentT, Cauchy, Laplace)
 #: A bound nearer than this many widths shapes the posterior more than the hierarchy does.

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..fitting.objective import Array
+from ...fitting.objective import Array
+from ..geometry.proposal import Proposal
+from ..geometry.survey import Survey
 from .chains import Kernel, State, Walk
-from .proposal import Proposal
-from .survey import Survey
 
 
 class Tempering(Kernel):

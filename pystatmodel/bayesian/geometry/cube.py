@@ -7,8 +7,8 @@ import math
 import numpy as np
 from scipy.special import logit, ndtri
 
-from ..fitting.objective import Array
-from .target import Target
+from ...fitting.objective import Array
+from ..target import Target
 
 
 class Cube:

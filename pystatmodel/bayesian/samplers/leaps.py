@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting.objective import Array
-from .proposal import Proposal, mean_of
+from ...fitting.objective import Array
+from ..geometry.proposal import Proposal, mean_of
 
 _TRIES, _BATCH = 3, 768
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..display import progress
-from ..fitting.objective import Array
-from .coordinates import Space
-from .diagnostics import ess_bulk
+from ...display import progress
+from ...fitting.objective import Array
+from ..diagnostics import ess_bulk
+from ..geometry.coordinates import Space
+from ..geometry.proposal import MOST_DIMENSIONS, Proposal
+from ..geometry.students import pick, shrunk_factor
+from ..geometry.survey import Survey
 from .leaps import Leaps
-from .proposal import MOST_DIMENSIONS, Proposal
-from .students import pick, shrunk_factor
-from .survey import Survey
 
 Outcome = TypeVar("Outcome")
 #: Yields points, and is sent each one's value (−ln density) and gradient.
@@ -158,7 +158,7 @@ class _Chains:
         self.lead, modes = self.kernels[0], found.modes
         kept = 1 if self.lead.crosses_modes else np.count_nonzero(modes.weights > _LEAST_WEIGHT)
         self.kernels += [make(found, mode) for mode in range(1, kept)]
-        self.modes = modes.first(kept)
+        self.modes = modes.first(int(kept))
         self.hop_shares = np.sqrt(self.modes.weights) / np.sqrt(self.modes.weights).sum()
         self.steps, self.rngs = self.lead.least_steps, rng.spawn(count)
         self.leaps = self._leaps(found, rng)
@@ -170,7 +170,7 @@ class _Chains:
         if not self.lead.takes_leaps or found.modes.size > MOST_DIMENSIONS:
             return None
         proposal = Proposal(found, rng).fit()
-        if (proposal.plain and self.lead.uses_gradient) or proposal.efficiency < 0.02:
+        if (proposal.plain and self.lead.uses_gradient) or proposal.efficiency < 0.05:
             return None
         for kernel in self.kernels:
             kernel.short_share = min(0.95, 2.5 * proposal.efficiency)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..expression import Expression, Symbol, evaluate
-from ..expression.operations import arcsinh, join, locate, log, polynomial, take
-from ..fitting.objective import Array
-from ..likelihood import BaseLikelihood, ExternalLikelihood
-from ..model import Parameter
-from ..model.frozen import Frozen
-from ..model.variables import by_name
-from .priors import Flat, Prior, PriorTerm, Terms
-from .target import Target
+from ...expression import Expression, Symbol, evaluate
+from ...expression.operations import arcsinh, join, locate, log, polynomial, take
+from ...fitting.objective import Array
+from ...likelihood import BaseLikelihood, ExternalLikelihood
+from ...model import Parameter
+from ...model.frozen import Frozen
+from ...model.variables import by_name
+from ..target import Target
+from .factors import Flat, Prior, PriorTerm, Terms
 from .unnormalised import UnnormalisedPrior
 
 #: The error allowed in the prior's logarithm.

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..fitting.objective import Array
+from ...fitting.objective import Array
+from ..geometry.survey import Survey
 from .chains import Kernel, State, Walk
-from .survey import Survey
 
 _MOST_DOUBLINGS = 10
 #: An error in the energy beyond which the integrator has lost the trajectory.

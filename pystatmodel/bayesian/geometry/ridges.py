@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from ..fitting.objective import Array, Indices
+from ...fitting.objective import Array, Indices
 from .coordinates import Space
 from .students import Students
 from .survey import Survey

@@ -6,15 +6,15 @@ import math
 
 import numpy as np
 
-from ..fitting import minimise
-from ..fitting.objective import Array
-from ..likelihood.objective import dense
-from .cube import Cube
+from ...fitting import minimise
+from ...fitting.objective import Array
+from ...likelihood.objective import dense
+from ..geometry.cube import Cube
+from ..geometry.proposal import mean_of
+from ..geometry.students import log_sum
+from ..samplers.nested import nest
+from ..target import Target
 from .importance import AIMED_ERROR, Estimate
-from .nested import nest
-from .proposal import mean_of
-from .students import log_sum
-from .target import Target
 
 _MOST_ON_GRID = 4
 _SHIFTS, _SCRAMBLES = 8, 16

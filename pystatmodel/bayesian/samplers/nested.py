@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..display import progress, require
-from ..fitting.objective import Array
+from ...display import progress, require
+from ...fitting.objective import Array
+from ..geometry.cube import Cube
+from ..geometry.students import Students, root_of
 from .chains import Draws
-from .cube import Cube
-from .students import Students
 
 _LIVE_POINTS = 500
 
@@ -35,9 +35,9 @@ def nest(cube: Cube, rng: np.random.Generator, live_points: int | None = None) -
 
         @staticmethod
         def sample(point: tuple[Array, float]) -> Any:
-            fields = {"ncalls": 1, "tuning_info": None, "evaluation_history": []}
+            levels, height = point
             return dynesty.internal_samplers.SamplerReturn(
-                u=point[0], v=point[0], logl=point[1], proposal_stats=None, **fields
+                levels, levels, height, 1, [], None, None
             )
 
     with warnings.catch_warnings(), progress(None, "nested sampling") as advance:
@@ -120,7 +120,7 @@ def _clustered(points: Array, count: int, rng: np.random.Generator) -> Students:
     ridge = 1e-7 * np.diag(units) + 1e-17 * np.eye(n)
     roots = [np.vstack([(g - g.mean(axis=0)) / math.sqrt(len(g) - n), ridge]) for g in groups]
     weights = [0.1 * len(points), *map(len, groups[1:])]
-    factors = [np.linalg.qr(root, "r").T for root in roots]
+    factors = [root_of(rows) for rows in roots]
     return Students([group.mean(axis=0) for group in groups], factors, weights, 30 + 4 * n)
 
 

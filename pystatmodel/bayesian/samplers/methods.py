@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..model.variables import find, number, suggestion
+from ...model.variables import find, number, suggestion
+from ..geometry.cube import Cube
+from ..target import Target
 from .chains import Draws, Kernel, run_chains
-from .cube import Cube
 from .ensemble import run_ensemble
 from .metropolis import JUMPS, Metropolis
 from .nested import run_nested
 from .nuts import Nuts
 from .slices import Gibbs, Slice
-from .target import Target
 from .tempering import Tempering
 
 METHODS = ("nuts", "metropolis", "gibbs", "slice", "tempering", "ensemble", "nested")
@@ -38,11 +38,11 @@ _OWNERS = {
 }
 
 
-def whole_number(value: Any, what: str, least: int) -> int:
+def whole_number(value: Any, what: str, least: int, most: int = 10**8) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"`{what}` must be a whole number, not {value!r}.")
-    if not least <= float(value) < 2**40 or float(value) % 1:
-        raise ValueError(f"`{what}` must be a whole number of at least {least}, not {value!r}.")
+    if not least <= float(value) <= most or float(value) % 1:
+        raise ValueError(f"`{what}` must be a whole number from {least} to {most}, not {value!r}.")
     return int(float(value))
 
 
@@ -59,9 +59,9 @@ def read_method(
             raise ValueError(f"`{key}` is an option of method='{_OWNERS[key]}', not of '{method}'.")
     if not 0 < number(options.get("acceptance", 0.8), "The acceptance") < 1:
         raise ValueError(f"The acceptance must lie between 0 and 1, not {options['acceptance']}.")
-    for key, least in (("temperatures", 3), ("live_points", 2 * len(target.parameters) + 10)):
-        if key in options:
-            options[key] = whole_number(options[key], key, least)
+    ranges = {"temperatures": (3, 1000), "live_points": (4 * len(target.parameters) + 10, 10**6)}
+    for key in ranges.keys() & options.keys():
+        options[key] = whole_number(options[key], key, *ranges[key])
     if "proposal" in options:
         proposal = options["proposal"]
         listed = tuple(proposal) if isinstance(proposal, list | tuple) else (proposal,)

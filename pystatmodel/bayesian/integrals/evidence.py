@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..display import Report, Result, format_measurement
-from ..model.variables import suggestion
-from . import integrals
+from ...display import Report, Result, format_measurement
+from ...model.variables import suggestion
+from ..target import Target
+from . import direct
 from .importance import AIMED_ERROR, Estimate, bridge, importance
-from .target import Target
 
 _FROM_PRIOR = {
-    "monte-carlo": integrals.monte_carlo,
-    "quasi-random": integrals.quasi_random,
-    "nested": integrals.nested,
+    "monte-carlo": direct.monte_carlo,
+    "quasi-random": direct.quasi_random,
+    "nested": direct.nested,
 }
-_FROM_MODES = {"grid": integrals.grid, "importance": importance, "bridge": bridge}
+_FROM_MODES = {"grid": direct.grid, "importance": importance, "bridge": bridge}
 METHODS = (*_FROM_MODES, *_FROM_PRIOR, "laplace")
 
 
@@ -56,7 +56,7 @@ def evidence(
 def _automatic(target: Target, rng: np.random.Generator) -> Estimate:
     """The cheapest method that passes its own checks."""
     if len(target.parameters) <= 2 and len(target.survey(True).modes) <= 4:
-        found = integrals.grid(target, rng)
+        found = direct.grid(target, rng)
         if found.error < 3 * AIMED_ERROR:
             return found
     found = importance(target, rng)
@@ -81,7 +81,7 @@ def _integral(
         return _FROM_MODES[method](target, rng)
     if method == "laplace":
         # It has no error of its own, so that is measured.
-        value, better = integrals.gaussian_approximation(target), _automatic(target, rng)
+        value, better = direct.gaussian_approximation(target), _automatic(target, rng)
         return Estimate(value, math.hypot(value - better.value, better.error), method, better.fault)
     options = {"live_points": live_points} if method == "nested" else {}
     found = _FROM_PRIOR[method](target, rng, **options)

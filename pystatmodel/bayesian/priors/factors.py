@@ -9,22 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr
 
-from ..compiler import NO_DATA
-from ..expression import Expression, stable_log
-from ..expression.features import switches
-from ..fitting import Smoothness
-from ..fitting.objective import Array
-from ..likelihood import BaseLikelihood
-from ..likelihood.term import Job, Term, as_form
-from ..model import PDF, Parameter, Product
-from ..model.frozen import Frozen, memoised
-from ..model.variables import by_name, parameters_of
+from ...compiler import NO_DATA
+from ...expression import Expression, stable_log
+from ...expression.features import switches
+from ...fitting import Smoothness
+from ...fitting.objective import Array
+from ...likelihood import BaseLikelihood
+from ...likelihood.term import Job, Term, as_form
+from ...model import PDF, Parameter, Product
+from ...model.frozen import Frozen, memoised
+from ...model.quantiles import invert
+from ...model.variables import by_name, parameters_of
+from ..geometry.coordinates import Coordinates
 from . import quantiles
-from .coordinates import Coordinates
 from .quantiles import QuantileTable
 
 if TYPE_CHECKING:
-    from .target import Target
+    from ..target import Target
 
 #: A column of values for each of some parameters.
 Known = Mapping[Any, Array]
@@ -202,7 +203,7 @@ class DensityPrior(Prior):
     @memoised
     def _table(self) -> QuantileTable:
         levels = np.unique(ndtr(np.linspace(-8, 8, 4001)))
-        values = quantiles.conditional(self.pdf, levels, self.values, {})
+        values = invert(self.pdf, levels, self.values, {})
         coordinates = Coordinates(*np.array([self.limits(self.variables[0])]).T)
         return QuantileTable(levels, coordinates.from_bounded(values), coordinates)
 

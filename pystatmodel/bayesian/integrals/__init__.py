@@ -1,0 +1,1 @@
+"""Ways to integrate a posterior, for the evidence."""

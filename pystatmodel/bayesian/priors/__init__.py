@@ -1,0 +1,1 @@
+"""Priors: their densities, their quantiles, and those that are known only up to a factor."""
