@@ -18,7 +18,7 @@ from .objective import SYSTEMATIC_GRID, Array, Indices
 from .problem import Minima, Problem
 
 #: A floor is low if it rises by less than this share of a unit Gaussian's parabola.
-_LOW = 0.15
+_LOW = 0.25
 #: A valley is soft if its curvature is below this share of that of the constraints alone.
 _SOFT = 0.4
 #: Starts lie at least `_NEAR` from the minimum, and `_BEYOND` past its mirror image at most.
@@ -56,11 +56,16 @@ def _low_floors(problem: Problem, minima: Minima, rows: Indices) -> tuple[Indice
     lowest, targets = margins.min(axis=2), grid[margins.argmin(axis=2)]
     chosen = (lowest < 0) & (lowest.argsort(axis=1).argsort(axis=1) < _MOST_STARTS)
     owners, moved = np.nonzero(chosen)
-    starts = points[owners]
-    starts[np.arange(len(owners)), columns[moved]] = targets[chosen]
-    points[owners, columns[moved]] = targets[chosen]
-    several = np.flatnonzero(chosen.sum(axis=1) > 1)
-    return rows[np.concatenate([owners, several])], np.concatenate([starts, points[several]])
+    alone = points[owners]
+    alone[np.arange(len(owners)), columns[moved]] = targets[chosen]
+
+    # Similar systematics favour a common side, so a barrier that stops each may not stop all.
+    rugged = chosen.sum(axis=1) > 1
+    now, several = now[rugged, :, 0], np.tile(np.flatnonzero(rugged), 4)
+    choices = np.where(chosen[rugged], [targets[rugged], abs(now), -abs(now), 0 * now], now)
+    together = points[several]
+    together[:, columns] = np.vstack(choices)
+    return rows[np.append(owners, several)], np.vstack([alone, together])
 
 
 def _valleys(problem: Problem, minima: Minima, rows: Indices) -> tuple[Indices, Array]:

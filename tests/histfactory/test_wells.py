@@ -63,6 +63,13 @@ def test_a_well_at_the_end_of_a_soft_valley_is_found():
     assert likelihood.fit().nll < scan[2]
 
 
+def test_systematics_change_sides_together():
+    """The reference is pyhf's CLs, minimised tightly, with our minima among its starts."""
+    patch = sbottom("RegionC/patch.sbottom_600_595_60.json")
+    likelihood = psm.load_histfactory(sbottom("RegionC/BkgOnly.json"), [patch])
+    assert psm.HypoTest(likelihood, "mu_SIG").cls(1).cls * 1e26 == pytest.approx(1.1258, rel=1e-3)
+
+
 def test_no_random_start_beats_the_fit_of_a_toy():
     patch = sbottom("RegionA/patch.sbottom_1300_205_60.json")
     likelihood = psm.load_histfactory(sbottom("RegionA/BkgOnly.json"), [patch])
