@@ -177,3 +177,33 @@ def test_missing_extra_is_named(monkeypatch, method, package):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=f"pip install {package}"):
         psm.Sampler(two_modes()[0], method=method).run()
+
+
+@pytest.mark.parametrize("kind", ["central", "upper"])
+def test_errors_of_the_ends_match_their_scatter(kind):
+    noise = np.random.default_rng(1).normal(size=(60, 4, 1000))
+    runs = signal.lfilter([1], [1, -0.7], noise)
+    intervals = [credible_interval(draws, 0.9, kind, OPEN, "x") for draws in runs]
+    scatter = np.std([interval.upper for interval in intervals])
+    assert np.mean([interval.upper_error for interval in intervals]) == pytest.approx(scatter, 0.25)
+
+
+def test_limit_is_printed_to_its_error():
+    draws = np.random.default_rng(1).exponential(3, (4, 250))
+    limit = credible_interval(draws, 0.95, "upper", (0, np.inf), "s")
+    assert 0.1 < limit.upper_error < 1 and f"[0.0, {limit.upper:.1f}]" in repr(limit)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        (lambda p: p.probability(p.parameters[0]), ValueError, "takes a condition"),
+        (lambda p: p.derive(3), TypeError, "names and their expressions"),
+        (lambda p: p.predictive(model="signal"), TypeError, "the PDF to draw from"),
+        (lambda p: p.predictive_check(3), TypeError, "a function of a dataset"),
+        (lambda p: p.plot_corner(truths=[1, 2]), TypeError, "maps parameters to values"),
+    ],
+)
+def test_wrong_arguments(posterior, call, error, text):
+    with pytest.raises(error, match=text):
+        call(posterior)

@@ -1,18 +1,15 @@
-"""Effective samples per second, and the evidence, beside nutpie, emcee and dynesty on JAX.
+"""Effective samples per second, and the evidence, beside nutpie, NumPyro, emcee and dynesty.
 
-    python tests/benchmarks/bayesian.py [--keep FOLDER] [CASE or CASE:WHO ...]
+    python tests/benchmarks/bayesian.py [CASE ...]
 
-It needs Python 3.12 with nutpie, emcee, dynesty, arviz and jax. Each contender runs in a process
-of its own. Ours is timed from the likelihood to the checked posterior, compilation included; the
-peers are timed after JAX has compiled, and start near the mode. With --keep, results are stored in
-FOLDER and those already there are reused.
+It needs Python 3.12 with those, ArviZ and JAX. Our times run from the likelihood to the checked
+result, in a fresh process, so they hold the compilation. The peers use hand-written JAX, are timed
+after it has compiled, and start near the mode.
 """
 
-import argparse
 import json
 import sys
 import time
-from pathlib import Path
 
 import harness
 import numpy as np
@@ -20,15 +17,20 @@ from bayesian_cases import school_scores, schools
 from workloads import workload
 
 import pystatmodel as psm
+from pystatmodel.bayesian.diagnostics import ess_bulk
 
-EVENTS = 10_000
-CONTENDERS = {
-    "peak": ("ours", "nutpie", "emcee"),
-    "tails": ("ours", "nutpie", "emcee"),
-    "schools": ("ours", "nutpie", "nutpie-non-centred", "emcee"),
-    "evidence": ("ours", "dynesty"),
+NUTS_PEERS = ("nutpie", "numpyro")
+OTHER_METHODS = ("slice", "metropolis", "gibbs", "tempering", "ensemble")
+#: The model, its events, our methods (the first is the measure of all others) and the peers.
+CASES = {
+    "small": ("peak", 1000, ["nuts"], [*NUTS_PEERS, "emcee"]),
+    "peak": ("peak", 10_000, ["nuts", *OTHER_METHODS], [*NUTS_PEERS, "emcee"]),
+    "large": ("peak", 100_000, ["nuts"], ["nutpie"]),
+    "tails": ("tails", 10_000, ["nuts"] * 3, [*NUTS_PEERS, "emcee"]),
+    "schools": ("schools", 0, ["nuts"], NUTS_PEERS),
+    "evidence": ("peak", 10_000, ["evidence", "nested"], ["dynesty"]),
 }
-#: Roughly the posterior's centre and width, in the order of the peers' parameters.
+#: Roughly the posterior's centre and width at 10⁴ events, in the order of the peers' parameters.
 ROUGHLY = {
     "peak": ([5.28, 0.03, -2, 2000, 8000], [1e-3, 1e-3, 0.04, 70, 100]),
     "tails": (
@@ -40,35 +42,30 @@ ROUGHLY = {
 
 def summary(draws, seconds, watched):
     """The least bulk ESS of (parameters, chains, draws), and the mean of one, to compare."""
-    import arviz
-
-    sizes = [float(arviz.ess(row)) for row in draws]
+    sizes = ess_bulk(draws)
     error = draws[watched].std() / np.sqrt(sizes[watched])
-    return {"seconds": seconds, "ess": min(sizes), "value": draws[watched].mean(), "error": error}
+    return {"seconds": seconds, "ess": sizes.min(), "value": draws[watched].mean(), "error": error}
 
 
-def ours(case):
-    """On `tails` the least ESS varies threefold from run to run, so it is the mean of three."""
-    runs = [our_run(case, seed) for seed in range(1, 4 if case == "tails" else 2)]
-    return {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
-
-
-def our_run(case, seed):
-    if case == "schools":
+def ours(name, events, method, seed):
+    if name == "schools":
         likelihood, priors = schools(school_scores())
     else:
-        likelihood, priors = psm.Likelihood(*workload(case.replace("evidence", "peak"), EVENTS)), ()
+        likelihood, priors = psm.Likelihood(*workload(name, events)), ()
     start = time.perf_counter()
-    sampler = psm.Sampler(likelihood, priors)
-    result = sampler.evidence(rng=seed) if case == "evidence" else sampler.run(rng=seed)
-    seconds = time.perf_counter() - start
-    if case == "evidence":
-        return {"seconds": seconds, "value": result.log_z, "error": result.error}
-    watched = sampler.names.index("tau" if case == "schools" else "ns")
-    return summary(np.array(list(result.samples.values())), seconds, watched)
+    if method in ("evidence", "nested"):
+        result = psm.Sampler(likelihood).evidence(method if method == "nested" else None, rng=seed)
+        return {
+            "seconds": time.perf_counter() - start,
+            "value": result.log_z,
+            "error": result.error,
+        }
+    result = psm.Sampler(likelihood, priors, method=method).run(rng=seed)
+    watched = list(result.samples).index("tau" if name == "schools" else "ns")
+    return summary(np.array(list(result.samples.values())), time.perf_counter() - start, watched)
 
 
-def fit_problem(name):
+def fit_problem(name, events):
     """(nll, centre, width, lower, upper) of a workload."""
     sys.modules.pop("workloads")
     sys.path.insert(0, str(harness.PEERS))
@@ -78,19 +75,21 @@ def fit_problem(name):
     nll = jax_nll(name)
     import jax
 
-    data, table = getattr(workloads, name)(EVENTS)
+    data, table = getattr(workloads, name)(events)
     data, (_, lower, upper) = jax.numpy.asarray(data), np.array(list(table.values())).T
-    return (lambda p: nll(p, data)), *map(np.array, ROUGHLY[name]), lower, upper
+    centre, width = np.array(ROUGHLY[name])
+    centre[-2:], width[-2:] = centre[-2:] * events / 1e4, width[-2:] * events / 1e4
+    return (lambda p: nll(p, data)), centre, width * np.sqrt(1e4 / events), lower, upper
 
 
-def unbounded_problem(case, centred=True):
+def unbounded_problem(name, events):
     """(−ln density, to parameters, centre, width, watched parameter), without bounds."""
     import jax
     import jax.numpy as j
 
     jax.config.update("jax_enable_x64", True)
-    if case != "schools":
-        nll, centre, width, lower, upper = fit_problem(case)
+    if name != "schools":
+        nll, centre, width, lower, upper = fit_problem(name, events)
         share = (centre - lower) / (upper - lower)
 
         def bounded(u):
@@ -107,7 +106,6 @@ def unbounded_problem(case, centred=True):
     def parameters(u):
         mu, tau, nu, eta = u[0], j.exp(u[1]), u[2], j.exp(u[3])
         means, logs = u[4 : 4 + count], u[4 + count :]
-        means, logs = (means, logs) if centred else (mu + tau * means, nu + eta * logs)
         return j.concatenate([j.array([mu, tau, nu, eta]), means, j.exp(logs)])
 
     def hierarchy(u):
@@ -116,23 +114,19 @@ def unbounded_problem(case, centred=True):
         pulls = j.concatenate([(means - mu) / tau, (j.log(widths) - nu) / eta])
         top = j.array([(mu - 50) / 20, tau / 10, (nu - 2) / 2, eta])
         squares = pulls @ pulls + top @ top + j.sum(((scores.T - means) / widths) ** 2)
-        return (
-            squares / 2
-            + scores.shape[1] * j.log(widths).sum()
-            + (count * centred - 1) * (u[1] + u[3])
-        )
+        return squares / 2 + scores.shape[1] * j.log(widths).sum() + (count - 1) * (u[1] + u[3])
 
-    lower_level = np.r_[scores.mean(1), np.log(scores.std(1))] * centred
-    widths = np.repeat([2.5, 0.17] if centred else [0.5, 0.5], count)
+    lower_level = np.r_[scores.mean(1), np.log(scores.std(1))]
+    widths = np.repeat([2.5, 0.17], count)
     centre, width = np.r_[50, 1.6, 2.3, -1.2, lower_level], np.r_[0.6, 0.1, 0.04, 0.1, widths]
     return hierarchy, parameters, centre, width, 1
 
 
-def with_nutpie(case, centred):
+def with_nutpie(name, events):
     import jax
     import nutpie
 
-    density, parameters, centre, width, watched = unbounded_problem(case, centred)
+    density, parameters, centre, width, watched = unbounded_problem(name, events)
     both, n = jax.jit(jax.value_and_grad(lambda z: -density(centre + width * z))), len(centre)
     both(np.zeros(n))
 
@@ -148,28 +142,39 @@ def with_nutpie(case, centred):
         [(n,)],
         ["z"],
     )
-    chains = 4 if case == "peak" else 2  # the rate does not depend on their number
-    start = time.perf_counter()
+    start = time.perf_counter()  # the rate does not depend on the number of chains
     trace = nutpie.sample(
-        model, chains=chains, cores=1, draws=1000, tune=400, progress_bar=False, seed=1
+        model, chains=1, cores=1, draws=1000, tune=400, progress_bar=False, seed=1
     )
     seconds = time.perf_counter() - start
     draws = jax.vmap(jax.vmap(parameters))(centre + width * trace.posterior["z"].values)
     return summary(np.moveaxis(np.asarray(draws), 2, 0), seconds, watched)
 
 
-def with_emcee(case):
+def with_numpyro(name, events):
+    import jax
+    from numpyro.infer.hmc import hmc
+
+    density, parameters, centre, width, watched = unbounded_problem(name, events)
+    begin, step = hmc(lambda z: density(centre + width * z), algo="NUTS")
+    state = begin(0 * centre, 400, dense_mass=name != "schools", rng_key=jax.random.PRNGKey(1))
+    chain = jax.jit(lambda first: jax.lax.scan(lambda s, _: (step(s), s.z), first, length=1400)[1])
+    compiled = chain.lower(state).compile()
+    start = time.perf_counter()
+    points = np.asarray(compiled(state))[400:]
+    seconds = time.perf_counter() - start
+    draws = jax.vmap(parameters)(centre + width * points)
+    return summary(np.asarray(draws).T[:, None], seconds, watched)
+
+
+def with_emcee(name, events):
     import emcee
     import jax
 
-    if case == "schools":
-        nll, _, centre, width, watched = unbounded_problem(case)
-        lower, upper = -np.inf, np.inf
-    else:
-        nll, centre, width, lower, upper = fit_problem(case)
-        watched = len(centre) - 2
+    nll, centre, width, lower, upper = fit_problem(name, events)
+    watched = len(centre) - 2
     n, many = len(centre), jax.jit(jax.vmap(nll))
-    walkers, steps = max(32, 2 * n + 8), 1000 if case == "schools" else 3000
+    walkers, steps = max(32, 2 * n + 8), 3000
     points = centre + width * np.random.default_rng(0).normal(size=(walkers, n))
     many(points), many(points[: walkers // 2])
 
@@ -183,20 +188,17 @@ def with_emcee(case):
     sampler.run_mcmc(state, steps // 10, thin_by=10)
     seconds = time.perf_counter() - start
     chain = sampler.get_chain(discard=steps // 100)
-    if case == "schools":  # far too short for emcee's own estimate, so compare the walkers
-        chain[..., watched] = np.exp(chain[..., watched])
-        return summary(chain.T, seconds, watched)
     sizes = chain[..., 0].size / emcee.autocorr.integrated_time(chain, tol=0)
     draws = chain[..., watched]
     error = draws.std() / np.sqrt(sizes[watched])
     return {"seconds": seconds, "ess": sizes.min(), "value": draws.mean(), "error": error}
 
 
-def with_dynesty():
+def with_dynesty(name, events):
     import dynesty
     import jax
 
-    nll, centre, _, lower, upper = fit_problem("peak")
+    nll, centre, _, lower, upper = fit_problem(name, events)
     nll = jax.jit(nll)
     nll(centre)
     start = time.perf_counter()
@@ -211,51 +213,40 @@ def with_dynesty():
     return {"seconds": seconds, "value": results.logz[-1], "error": results.logzerr[-1]}
 
 
-def run(case, who):
-    if who.startswith("nutpie"):
-        return with_nutpie(case, who == "nutpie")
-    return with_dynesty() if who == "dynesty" else {"ours": ours, "emcee": with_emcee}[who](case)
+PEERS = {
+    "nutpie": with_nutpie,
+    "numpyro": with_numpyro,
+    "emcee": with_emcee,
+    "dynesty": with_dynesty,
+}
 
 
-def result(case, who, folder):
-    path = folder and Path(folder, f"{case}-{who}.json")
-    if path and path.exists():
-        return json.loads(path.read_text())
-    (found,) = harness.run_json([sys.executable, __file__], f"{case}:{who}")
-    if path:
-        path.write_text(json.dumps(found))
-    return found
+def contend(case, place):
+    name, events, methods, peers = CASES[case]
+    who = [*methods, *peers][place]
+    return PEERS[who](name, events) if who in PEERS else ours(name, events, who, place + 1)
 
 
-def rows(case, folder):
-    results = {who: result(case, who, folder) for who in CONTENDERS[case]}
-    own = results["ours"]
-    for who, found in results.items():
+def rows(case):
+    """Each contender runs in a process of its own."""
+    *_, methods, peers = CASES[case]
+    results = [
+        (who, *harness.run_json([sys.executable, __file__], "--one", case, place))
+        for place, who in enumerate([*methods, *peers])
+    ]
+    own = results[0][1]
+    for who, found in results:
         error = np.hypot(own["error"], found["error"])
-        # Walkers in 204 dimensions have not converged, and their error says nothing.
-        if (case, who) != ("schools", "emcee"):
-            harness.check_agreement(f"{case}, {who}", own["value"], found["value"], 4 * error)
+        harness.check_agreement(f"{case}, {who}", own["value"], found["value"], 4 * error)
         rate, own_rate = (r.get("ess", 1) / r["seconds"] for r in (found, own))
-        per_second = f"{rate:.0f}" if "ess" in found else ""
         answer = " ± ".join(psm.display.format_measurement(found["value"], found["error"]))
-        yield (
-            case,
-            who,
-            harness.seconds(found["seconds"]),
-            per_second,
-            answer,
-            f"{own_rate / rate:.1f}",
-        )
+        speed = harness.seconds(found["seconds"]), f"{rate:.0f}" if "ess" in found else ""
+        yield case, who, *speed, answer, f"{own_rate / rate:.1f}"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CONTENDERS))
-    parser.add_argument("--keep")
-    arguments = parser.parse_args()
-    if ":" in arguments.cases[0]:
-        for item in arguments.cases:
-            print(json.dumps(run(*item.split(":"))))
+    if sys.argv[1:2] == ["--one"]:
+        print(json.dumps(contend(sys.argv[2], int(sys.argv[3]))))
     else:
-        table = [row for case in arguments.cases for row in rows(case, arguments.keep)]
-        harness.print_table(["case", "sampler", "time", "ESS/s", "answer", "our lead"], table)
+        for case in sys.argv[1:] or CASES:
+            harness.print_table(["case", "sampler", "time", "ESS/s", "answer", "lead"], rows(case))
