@@ -28,7 +28,7 @@ _Sample = tuple[Array, Indices]
 
 
 def _ranks(u: Array) -> Array:
-    return np.arange(u.shape[1]) + 0.5
+    return np.arange(0.5, u.shape[1], dtype=np.float64)
 
 
 def _gaps(u: Array, n: Array) -> Array:

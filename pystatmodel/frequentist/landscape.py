@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,10 @@ from ..likelihood import BaseLikelihood
 _MOST_POINTS, _VALLEYS_TRIED, _ROWS_AT_ONCE = 600, 3, 2**15
 #: A yield within so many errors of zero may do better at another place.
 _FAINT = 8
+#: A point whose nll is so much above the least, in each of so many toys, will win in no other.
+_HOPELESS, _PILOTS = 40, 12
+#: The numbers of the datasets of a likelihood that is no batch of toys.
+OBSERVED = np.zeros(1, dtype=np.int64)
 
 
 def _beside(objective: Objective, point: Array, indices: Sequence[int]) -> Array:
@@ -123,6 +127,8 @@ class Survey:
     refit: bool
     #: The gain at which fits may stop, if they need not be exact.
     tolerance: float | None = None
+    #: The points of the grid, by number, that are worth trying; None for all.
+    cells: Indices | None = None
 
     @classmethod
     def of_undetermined(
@@ -163,11 +169,19 @@ class Survey:
         count, tolerance = (200, None) if len(spans) == 1 else (40, 1e-3)
         return cls(tuple(indices), tuple(span.points(count) for span in spans), False, tolerance)
 
+    def near(self, likelihood: BaseLikelihood, truth: Array) -> Survey:
+        """For toys drawn at `truth`: without the points that a few show to be hopeless."""
+        pilots = likelihood.toys(likelihood.values_at(truth), _PILOTS, np.random.default_rng(0))
+        starts, fixed = np.tile(truth, (_PILOTS, 1)), np.zeros(len(truth), dtype=bool)
+        values = self._explore(pilots.objective, starts, np.arange(_PILOTS), fixed)[0]
+        hopeless = values > values.min(axis=1, keepdims=True) + _HOPELESS
+        return replace(self, cells=np.flatnonzero(~hopeless.all(axis=0)))
+
     def _explore(
         self, objective: Objective, starts: Array, which: Indices, fixed: Mask
     ) -> tuple[Array, Array]:
-        """For each dataset, the (B, G) values on the grid, and the (B, G, n) points."""
-        grid = grid_of(*self.axes)
+        """For each dataset, the values at the `cells`, (B, G), and the (B, G, n) points."""
+        grid = grid_of(*self.axes)[slice(None) if self.cells is None else self.cells]
         points = np.repeat(starts[:, None], len(grid), axis=1)
         points[:, :, self.indices] = grid
         rows, datasets = points.reshape(-1, starts.shape[1]), np.repeat(which, len(grid))
@@ -177,22 +191,28 @@ class Survey:
         found = minimise(objective, rows, datasets, fixed=held, tolerance=1e-2)
         return found.values.reshape(len(starts), -1), found.points.reshape(points.shape)
 
+    def _floors(self, values: Array) -> Array:
+        """The values at the `cells` that have no lower neighbour; elsewhere inf."""
+        shape, cells = [*map(len, self.axes)], slice(None) if self.cells is None else self.cells
+        around = np.full((len(values), math.prod(shape)), np.inf)
+        around[:, cells] = values
+        for axis in range(1, len(shape) + 1):
+            lines = np.moveaxis(around.reshape(-1, *shape), axis, 0)
+            pairs = np.minimum(lines[1:], lines[:-1])
+            lines[1:] = pairs
+            np.minimum(lines[:-1], pairs, out=lines[:-1])
+        return np.where(values <= around[:, cells], values, np.inf)
+
     def improve(
         self, minima: Minima, objective: Objective, starts: Array, which: Indices, fixed: Mask
     ) -> None:
         """Replace, in place, the minima that a fit from some valley of the grid beats."""
-        from scipy.ndimage import minimum_filter
-
-        shape = tuple(map(len, self.axes))
-        size = max(1, _ROWS_AT_ONCE // math.prod(shape))
+        size = max(1, _ROWS_AT_ONCE // math.prod(map(len, self.axes)))
         candidates, owners, ranks = [], [], []
         for first in range(0, len(starts), size):
             part = slice(first, first + size)
             values, points = self._explore(objective, starts[part], which[part], fixed)
-            around = minimum_filter(
-                values.reshape(-1, *shape), (1, *[3] * len(shape)), mode="nearest"
-            )
-            floors = np.where(values <= around.reshape(values.shape), values, np.inf)
+            floors = self._floors(values)
             order = np.argsort(floors, axis=1, kind="stable")[:, :_VALLEYS_TRIED]
             depths = np.take_along_axis(floors, order, axis=1)
             # Once the others are fitted, a valley far above the lowest cannot win.

@@ -18,10 +18,7 @@ from ..likelihood.weights import profile_scales
 from ..model import Parameter
 from ..model.variables import resolve
 from .blocks import Rows
-from .landscape import Survey, lowest
-
-#: The numbers of the datasets of a likelihood that is no batch of toys.
-OBSERVED = np.zeros(1, dtype=np.int64)
+from .landscape import OBSERVED, Survey, lowest
 
 
 class Ratio:
@@ -153,7 +150,12 @@ class Ratio:
 
     def of_toys(self, tested: Array, truth: Array | None = None) -> ToyRatio:
         """The work that finds t at the point `tested`, for toys drawn there or at `truth`."""
-        return ToyRatio(tuple(self.indices), self.surveys, tested, truth)
+        drawn = tested if truth is None else truth
+        surveys = (
+            survey if survey.refit else survey.near(self.likelihood, drawn)
+            for survey in self.surveys
+        )
+        return ToyRatio(tuple(self.indices), tuple(surveys), tested, truth)
 
 
 @dataclass(frozen=True)

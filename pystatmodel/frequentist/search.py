@@ -33,8 +33,8 @@ from .arguments import (
 from .asymptotic import Asymptotic, discovery_result
 from .blocks import Job, Rows, Seed, Shipment, Toys, draw_seed, in_parallel, named_values, stream
 from .hypotest import HypoTest
-from .landscape import resolving_points, switched_off, undetermined
-from .ratio import OBSERVED, Ratio
+from .landscape import OBSERVED, resolving_points, switched_off, undetermined
+from .ratio import Ratio
 from .results import TestResult, UpperLimit
 from .search_results import GlobalTest, Limits, LocalTests
 
