@@ -7,7 +7,7 @@ from .minimise import minimise
 from .minimum import MinimisationError, Minimum
 from .objective import Objective, Smoothness
 from .problem import Minima, Stop
-from .profile import Profile, minos
+from .profile import Profile
 
 __all__ = [
     "Interval",
@@ -21,5 +21,4 @@ __all__ = [
     "covariances",
     "fit",
     "minimise",
-    "minos",
 ]

@@ -199,11 +199,3 @@ class Profile:
             if not improved.any():
                 return
             fresh, doubtful = improved, doubtful | improved
-
-
-def minos(objective: Objective, minimum: Minimum, level: float = 1.0) -> list[Interval]:
-    """The profile interval of every parameter, in order.
-
-    To learn whether a lower minimum was met, use `Profile.minos` and read `Profile.minimum`.
-    """
-    return Profile(objective, minimum, range(len(objective.names))).minos(level)

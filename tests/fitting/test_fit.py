@@ -7,7 +7,7 @@ from fitting.objectives import Events, Function, absolute, exp, log, peak, peak_
 from iminuit import Minuit
 from scipy import special
 
-from pystatmodel.fitting import Profile, Smoothness, fit, minos
+from pystatmodel.fitting import Profile, Smoothness, fit
 
 INF = np.inf
 
@@ -34,7 +34,7 @@ def test_agrees_with_plain_minuit(objective):
     minuit.migrad().hesse().minos()
     assert abs((found.point - minuit.values) / found.errors).max() < 1e-3
     np.testing.assert_allclose(found.errors**2, np.diag(minuit.covariance), rtol=5e-3)
-    for k, interval in enumerate(minos(objective, found)):
+    for k, interval in enumerate(Profile(objective, found, range(5)).minos()):
         offsets = minuit.merrors[k].lower, minuit.merrors[k].upper
         np.testing.assert_allclose(np.array(interval) - found.point[k], offsets, rtol=5e-3)
 
@@ -158,7 +158,7 @@ def test_no_free_parameter():
     objective.value = lambda points, which=None: np.full(len(points), 2.5)
     found = fit(objective, np.zeros((1, 0)))
     assert found.valid and found.value == 2.5 and found.covariance.shape == (0, 0)
-    assert minos(objective, found) == []
+    assert Profile(objective, found, []).minos() == []
 
 
 def test_alternatives():
@@ -237,7 +237,8 @@ def test_the_end_of_a_uniform_range():
     objective = Events(formula, x, smoothness=Smoothness.JUMPS, end=(1, 0.1, 10))
     found = fit(objective, objective.start)
     assert found.valid and found.point[0] == pytest.approx(x.max(), rel=1e-8)
-    np.testing.assert_allclose(minos(objective, found)[0], x.max() * np.exp([0, 0.01]), rtol=1e-6)
+    (interval,) = Profile(objective, found, [0]).minos()
+    np.testing.assert_allclose(interval, x.max() * np.exp([0, 0.01]), rtol=1e-6)
 
 
 class BlackBox(Function):

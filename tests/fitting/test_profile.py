@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
-from pystatmodel.fitting import Interval, MinimisationError, Profile, Smoothness, fit, minos
+from pystatmodel.fitting import Interval, MinimisationError, Profile, Smoothness, fit
 
 INF = np.inf
 
@@ -119,7 +119,7 @@ def test_few_passes_for_each_end():
     objective = peak(peak_events(np.random.default_rng(1), 5000))
     minimum = fit(objective, objective.start)
     objective.evaluations = 0
-    intervals = minos(objective, minimum)
+    intervals = Profile(objective, minimum, range(5)).minos()
     assert objective.evaluations <= 22
     for index, interval in enumerate(intervals):
         statistic = Profile(objective, minimum, [index]).statistic(list(interval))
