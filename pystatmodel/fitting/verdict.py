@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from . import matrices
-from .covariance import MOST_INFLATION, Spread, spread
+from .covariance import Spread
 from .matrices import Mask
 from .minimum import Minimum
-from .newton import first_targets
-from .objective import Array, Smoothness
+from .objective import Array
 from .problem import Minima, Problem, Stop
+from .trusted import trusted_spread
 
 if TYPE_CHECKING:
     from iminuit import Minuit
@@ -28,9 +28,7 @@ def judge(
     none = np.zeros(n, dtype=bool)
     at_bound, undetermined, faulty = best.at_bound[0], none, none
     if converged and n:
-        found = _spread(problem, best, none if profiled is None else np.isfinite(profiled))
-        if profiled is not None:
-            found = found._replace(variances=np.fmax(found.variances, profiled**2))
+        found = trusted_spread(problem, best, profiled)
         undetermined = found.idle | found.degenerate
         status = "converged"
         if np.count_nonzero(undetermined | at_bound):
@@ -65,40 +63,6 @@ def judge(
         objective=problem.objective,
         migrad=minuit,
     )
-
-
-def _spread(problem: Problem, best: Minima, ignored: Mask) -> Spread:
-    """The covariance, less the parameters for which it is an artefact."""
-    exact = problem.objective.smoothness != Smoothness.NUMERICAL
-    most = MOST_INFLATION if exact else 1e9
-    # Terms that cancel leave a trace of curvature, which gives an error far wider than the range.
-    curvature = abs(matrices.diagonal(best.hessian)[0])
-    trace = curvature * (problem.upper - problem.lower) ** 2 < 1e-12 * problem.objective.events
-    trace &= best.free[0] & ~ignored & ~best.at_bound[0]
-    found = spread(best, ignored | trace, most)
-    found = found._replace(idle=found.idle | trace)
-    if np.count_nonzero(problem.on_wall(best)):
-        return found
-    # Slow gains mean that the curvature fades towards the minimum.
-    suspect = found.inflation > 300 or best.gains[0, 1] > 1e-2 * best.gains[0, 0] + 1e-20
-    if not suspect or found.degenerate.any() or problem.objective.smoothness <= Smoothness.KINKS:
-        return found
-    # Beside a curved valley with a level floor, the curvature along it is small but not zero.
-    # Such an error changes with the last small step; a true one does not.
-    target, usable = first_targets(problem._replace(free=best.free & ~trace), best.points)
-    closer = best.take([0])
-    if usable[0]:
-        _, _, closer.hessian[:], usable = problem.derivatives(target)
-    if not usable[0]:
-        return found
-    again = spread(closer, ignored | trace, most)
-    unstable = again.degenerate
-    if not unstable.any():
-        unstable = abs(np.log(again.variances / found.variances)) > 0.3
-    if not unstable.any():
-        return again._replace(idle=found.idle)
-    n = len(unstable)
-    return Spread(np.full((1, n), np.nan), np.full(n, np.nan), found.idle, unstable, np.inf)
 
 
 def _woken(problem: Problem, best: Minima, at_bound: Mask) -> Mask:

@@ -329,7 +329,8 @@ class UnbinnedTerm(RowsTerm):
         if not len(bad):
             return None
         event = ", ".join(f"{o.name} = {column[bad[0]]:g}" for o, column in columns.items())
-        return f"{self.model!r} is zero or undefined at {len(bad)} event(s), the first at {event}."
+        which = "one event," if len(bad) == 1 else f"{len(bad)} events, the first"
+        return f"{self.model!r} is zero or undefined at {which} at {event}."
 
 
 def _rough_order(column: Array) -> Any:
