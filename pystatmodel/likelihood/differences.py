@@ -165,7 +165,7 @@ def _stencil(
 ) -> tuple[Pair, list[float]]:
     """Two shifts, on both sides if there is room, and how far the function rises at them."""
     below, above = at - bounds[0], bounds[1] - at
-    aim = max(_AIM, 1e-9 * abs(value))
+    aim = max(_AIM, 1e-11 * abs(value))
     step = 1e-4 * (abs(at) or min(1.0, below + above))
     largest = min(max(below, above) / 2, 1e6 * max(abs(at), 1.0))
     for _ in range(12):

@@ -84,7 +84,7 @@ def test_errors_of_parameters_that_nearly_cancel(origin, terms):
     assert slopes @ exact @ slopes < 1e-4
 
 
-@pytest.mark.parametrize("offset", [0, 1e3, 1e5, 1e6])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e5, 1e6, 1e9])
 @pytest.mark.parametrize("combine", [np.add, np.multiply, np.hypot, np.divide])
 def test_parameters_that_cancel_are_not_determined(combine, offset):
     a, b = psm.Parameter("a", 1.0), psm.Parameter("b", 2.0)
