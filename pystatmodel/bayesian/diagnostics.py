@@ -20,12 +20,14 @@ def _halves(draws: Array) -> Array:
 def _normal_scores(draws: Array) -> Array:
     """Each draw's rank among all chains, as a Gaussian quantile. Ties share their mean rank."""
     flat = draws.reshape(len(draws), -1)
-    ranks = np.empty(flat.shape)
-    for row, values in zip(ranks, flat, strict=True):
+    count, scores = flat.shape[1], np.empty(flat.shape)
+    by_half_rank = ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    for row, values in zip(scores, flat, strict=True):
         order = np.argsort(values)
         ranked = values[order]
-        row[order] = (ranked.searchsorted(ranked) + ranked.searchsorted(ranked, "right") + 1) / 2
-    return ndtri((ranks - 3 / 8) / (flat.shape[1] + 1 / 4)).reshape(draws.shape)
+        edges = np.concatenate([[0], 1 + np.flatnonzero(ranked[1:] != ranked[:-1]), [count]])
+        row[order] = by_half_rank[edges[:-1] + edges[1:] - 1].repeat(np.diff(edges))
+    return scores.reshape(draws.shape)
 
 
 def _scale_reduction(draws: Array) -> Array:

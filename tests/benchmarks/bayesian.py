@@ -2,9 +2,9 @@
 
     python tests/benchmarks/bayesian.py [CASE ...]
 
-It needs Python 3.12 with those, ArviZ and JAX. Our times run from the likelihood to the checked
-result, in a fresh process, so they hold the compilation. The peers use hand-written JAX, are timed
-after it has compiled, and start near the mode.
+It needs Python 3.12 with those and JAX. Our times run from the likelihood to the checked result, in
+a fresh process, so they hold the compilation. The peers use hand-written JAX and start near the
+mode; their compilation is timed apart.
 """
 
 import json
@@ -21,14 +21,14 @@ from pystatmodel.bayesian.diagnostics import ess_bulk
 
 NUTS_PEERS = ("nutpie", "numpyro")
 OTHER_METHODS = ("slice", "metropolis", "gibbs", "tempering", "ensemble")
-#: The model, its events, our methods (the first is the measure of all others) and the peers.
+#: The model, its events, our methods (the first is the measure of all), the peers, their chains.
 CASES = {
-    "small": ("peak", 1000, ["nuts"], [*NUTS_PEERS, "emcee"]),
-    "peak": ("peak", 10_000, ["nuts", *OTHER_METHODS], [*NUTS_PEERS, "emcee"]),
-    "large": ("peak", 100_000, ["nuts"], ["nutpie"]),
-    "tails": ("tails", 10_000, ["nuts"] * 3, [*NUTS_PEERS, "emcee"]),
-    "schools": ("schools", 0, ["nuts"], NUTS_PEERS),
-    "evidence": ("peak", 10_000, ["evidence", "nested"], ["dynesty"]),
+    "small": ("peak", 1000, ["nuts"], [*NUTS_PEERS, "emcee"], 4),
+    "peak": ("peak", 10_000, ["nuts", *OTHER_METHODS], [*NUTS_PEERS, "emcee"], 4),
+    "large": ("peak", 100_000, ["nuts"], ["numpyro"], 1),
+    "tails": ("tails", 10_000, ["nuts"] * 3, [*NUTS_PEERS, "emcee"], 2),
+    "schools": ("schools", 0, ["nuts"], NUTS_PEERS, 4),
+    "evidence": ("peak", 10_000, ["evidence", "nested"], ["dynesty"], 0),
 }
 #: Roughly the posterior's centre and width at 10⁴ events, in the order of the peers' parameters.
 ROUGHLY = {
@@ -38,6 +38,11 @@ ROUGHLY = {
         [8e-4, 1e-3, 0.1, 2, 0.15, 4, 0.035, 0.025, 130, 130],
     ),
 }
+
+
+def timed(work):
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
 def summary(draws, seconds, watched):
@@ -122,13 +127,13 @@ def unbounded_problem(name, events):
     return hierarchy, parameters, centre, width, 1
 
 
-def with_nutpie(name, events):
+def with_nutpie(name, events, chains):
     import jax
     import nutpie
 
     density, parameters, centre, width, watched = unbounded_problem(name, events)
     both, n = jax.jit(jax.value_and_grad(lambda z: -density(centre + width * z))), len(centre)
-    both(np.zeros(n))
+    _, compiling = timed(lambda: both(np.zeros(n)))
 
     def log_density(z):
         value, gradient = both(z)
@@ -142,32 +147,35 @@ def with_nutpie(name, events):
         [(n,)],
         ["z"],
     )
-    start = time.perf_counter()  # the rate does not depend on the number of chains
-    trace = nutpie.sample(
-        model, chains=1, cores=1, draws=1000, tune=400, progress_bar=False, seed=1
-    )
-    seconds = time.perf_counter() - start
+    options = {"chains": chains, "cores": 1, "draws": 1000, "tune": 400, "seed": 1}
+    trace, seconds = timed(lambda: nutpie.sample(model, progress_bar=False, **options))
     draws = jax.vmap(jax.vmap(parameters))(centre + width * trace.posterior["z"].values)
-    return summary(np.moveaxis(np.asarray(draws), 2, 0), seconds, watched)
+    return summary(np.moveaxis(np.asarray(draws), 2, 0), seconds, watched) | {
+        "compiling": compiling
+    }
 
 
-def with_numpyro(name, events):
+def with_numpyro(name, events, chains):
     import jax
     from numpyro.infer.hmc import hmc
 
     density, parameters, centre, width, watched = unbounded_problem(name, events)
     begin, step = hmc(lambda z: density(centre + width * z), algo="NUTS")
-    state = begin(0 * centre, 400, dense_mass=name != "schools", rng_key=jax.random.PRNGKey(1))
-    chain = jax.jit(lambda first: jax.lax.scan(lambda s, _: (step(s), s.z), first, length=1400)[1])
-    compiled = chain.lower(state).compile()
-    start = time.perf_counter()
-    points = np.asarray(compiled(state))[400:]
-    seconds = time.perf_counter() - start
-    draws = jax.vmap(parameters)(centre + width * points)
-    return summary(np.asarray(draws).T[:, None], seconds, watched)
+
+    def chain(key):
+        first = begin(0 * centre, 400, dense_mass=name != "schools", rng_key=key)
+        return jax.lax.scan(lambda state, _: (step(state), state.z), first, length=1400)[1][400:]
+
+    keys = list(jax.random.split(jax.random.PRNGKey(1), chains))
+    compiled, compiling = timed(lambda: jax.jit(chain).lower(keys[0]).compile())
+    points, seconds = timed(lambda: np.array([compiled(key) for key in keys]))
+    draws = jax.vmap(jax.vmap(parameters))(centre + width * points)
+    return summary(np.moveaxis(np.asarray(draws), 2, 0), seconds, watched) | {
+        "compiling": compiling
+    }
 
 
-def with_emcee(name, events):
+def with_emcee(name, events, _):
     import emcee
     import jax
 
@@ -176,7 +184,7 @@ def with_emcee(name, events):
     n, many = len(centre), jax.jit(jax.vmap(nll))
     walkers, steps = max(32, 2 * n + 8), 3000
     points = centre + width * np.random.default_rng(0).normal(size=(walkers, n))
-    many(points), many(points[: walkers // 2])
+    _, compiling = timed(lambda: (many(points), many(points[: walkers // 2])))
 
     def log_prob(p):
         inside = ((p > lower) & (p < upper)).all(axis=1)
@@ -184,17 +192,16 @@ def with_emcee(name, events):
 
     sampler = emcee.EnsembleSampler(walkers, n, log_prob, vectorize=True)
     state = emcee.State(points, random_state=np.random.RandomState(0).get_state())
-    start = time.perf_counter()
-    sampler.run_mcmc(state, steps // 10, thin_by=10)
-    seconds = time.perf_counter() - start
+    _, seconds = timed(lambda: sampler.run_mcmc(state, steps // 10, thin_by=10))
     chain = sampler.get_chain(discard=steps // 100)
     sizes = chain[..., 0].size / emcee.autocorr.integrated_time(chain, tol=0)
     draws = chain[..., watched]
     error = draws.std() / np.sqrt(sizes[watched])
-    return {"seconds": seconds, "ess": sizes.min(), "value": draws.mean(), "error": error}
+    answer = {"value": draws.mean(), "error": error}
+    return {"seconds": seconds, "compiling": compiling, "ess": sizes.min(), **answer}
 
 
-def with_dynesty(name, events):
+def with_dynesty(name, events, _):
     import dynesty
     import jax
 
@@ -221,32 +228,27 @@ PEERS = {
 }
 
 
-def contend(case, place):
-    name, events, methods, peers = CASES[case]
-    who = [*methods, *peers][place]
-    return PEERS[who](name, events) if who in PEERS else ours(name, events, who, place + 1)
-
-
 def rows(case):
-    """Each contender runs in a process of its own."""
-    *_, methods, peers = CASES[case]
-    results = [
-        (who, *harness.run_json([sys.executable, __file__], "--one", case, place))
-        for place, who in enumerate([*methods, *peers])
-    ]
+    name, events, methods, peers, chains = CASES[case]
+    command = [sys.executable, __file__, "--ours", name, str(events)]
+    results = [(m, *harness.run_json(command, m, k + 1)) for k, m in enumerate(methods)]
+    results += [(peer, PEERS[peer](name, events, chains)) for peer in peers]
     own = results[0][1]
     for who, found in results:
         error = np.hypot(own["error"], found["error"])
         harness.check_agreement(f"{case}, {who}", own["value"], found["value"], 4 * error)
-        rate, own_rate = (r.get("ess", 1) / r["seconds"] for r in (found, own))
+        times = found["seconds"], found["seconds"] + found.get("compiling", 0)
+        rates = [found.get("ess", 1) / seconds for seconds in times]
+        leads = [f"{own.get('ess', 1) / own['seconds'] / rate:.2g}" for rate in rates]
         answer = " ± ".join(psm.display.format_measurement(found["value"], found["error"]))
-        speed = harness.seconds(found["seconds"]), f"{rate:.0f}" if "ess" in found else ""
-        yield case, who, *speed, answer, f"{own_rate / rate:.1f}"
+        yield case, who, *map(harness.seconds, times), f"{rates[0]:.0f}", answer, *leads
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--one"]:
-        print(json.dumps(contend(sys.argv[2], int(sys.argv[3]))))
+    if sys.argv[1:2] == ["--ours"]:
+        name, events, method, seed = sys.argv[2:]
+        print(json.dumps(ours(name, int(events), method, int(seed))))
     else:
+        header = ["case", "sampler", "time", "with JAX's", "ESS/s", "answer", "lead", "with JAX's"]
         for case in sys.argv[1:] or CASES:
-            harness.print_table(["case", "sampler", "time", "ESS/s", "answer", "lead"], rows(case))
+            harness.print_table(header, rows(case))
