@@ -19,13 +19,12 @@ from ..expression.features import enclosure
 from ..fitting.objective import Array
 from ..likelihood.by_name import ByName
 from ..model import PDF, Parameter
-from ..model.variables import find, number, parameters_of
+from ..model.variables import find, number, parameters_of, whole_number
 from . import diagnostics
 from .credible import CredibleInterval
 from .priors.factors import Prior
 from .priors.unnormalised import UnnormalisedPrior
 from .samplers.chains import too_many
-from .samplers.methods import whole_number
 from .summaries import Marginal, PredictiveCheck, rounded
 from .target import Target
 
@@ -250,7 +249,7 @@ class Posterior(Result):
     # Prediction, and further use.
 
     def _some_values(self, count: int, rng: np.random.Generator) -> list[dict[str, float]]:
-        count, total = whole_number(count, "draws", 1), self._stacked[0].size
+        count, total = whole_number(count, "draws", 1, 10**7), self._stacked[0].size
         rows = rng.choice(total, count, replace=count > total)
         chosen = self._stacked.reshape(len(self.samples), -1)[:, rows].T.tolist()
         return [dict(zip(self.samples, row, strict=True)) for row in chosen]

@@ -15,14 +15,14 @@ from ..likelihood import BaseLikelihood
 from ..likelihood.by_name import ByName
 from ..model import PDF, Dirichlet, Parameter
 from ..model.frozen import Frozen
-from ..model.variables import given_values
+from ..model.variables import given_values, whole_number
 from .conjugate import closed_form
 from .integrals.evidence import Evidence, evidence
 from .mode import Mode, find_mode
 from .posterior import ConvergenceWarning, Posterior
 from .priors.factors import Prior, factors_of
 from .priors.jeffreys import Jeffreys
-from .samplers.methods import default_method, read_method, sample, whole_number
+from .samplers.methods import default_method, read_method, sample
 from .target import Target
 
 
@@ -108,7 +108,7 @@ class Sampler(Frozen):
         It warns if the chains have not converged, and raises if the posterior is improper.
         """
         self._require_parameters()
-        warmup = None if warmup is None else whole_number(warmup, "warmup", 0)
+        warmup = None if warmup is None else whole_number(warmup, "warmup", 0, 10**7)
         counts = whole_number(draws, "draws", 1), whole_number(chains, "chains", 1, 10**4)
         if counts[0] * counts[1] * (len(self.parameters) + 40) > 1e9:
             raise ValueError(

@@ -12,10 +12,10 @@ from ..fitting.objective import Array
 from ..likelihood import BaseLikelihood
 from ..likelihood.blinding import blinded
 from ..model import Parameter
-from ..model.variables import given_values, number
+from ..model.variables import given_values, number, whole_number
 
 #: The results of more would fit in no memory.
-_MOST_TOYS, _MOST_POINTS = 10**10, 10**5
+_MOST_POINTS = 10**5
 
 
 def require_likelihood(likelihood: Any, owner: str) -> BaseLikelihood:
@@ -64,14 +64,6 @@ def one_of(choice: Any, choices: Collection[str], what: str) -> str:
     if not (isinstance(choice, str) and choice in choices):
         raise ValueError(f"The {what} is one of {list(choices)}, not {choice!r}.")
     return choice
-
-
-def whole_number(value: Any, what: str, least: int = 1, most: int = _MOST_TOYS) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{what} must be a count, such as 100, not {value!r}.")
-    if not least <= float(value) <= most or float(value) % 1:
-        raise ValueError(f"{what} must be a whole number from {least} to {most:g}, not {value!r}.")
-    return int(float(value))
 
 
 def toy_count(toys: Any) -> int | None:

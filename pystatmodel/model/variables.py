@@ -30,6 +30,14 @@ def _check_name(name: Any, kind: str) -> str:
     return name
 
 
+def whole_number(value: Any, what: str, least: int = 1, most: int = 10**10) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{what} must be a count, such as 100, not {value!r}.")
+    if not least <= float(value) <= most or float(value) % 1:
+        raise ValueError(f"{what} must be a whole number from {least} to {most:g}, not {value!r}.")
+    return int(float(value))
+
+
 def number(value: Any, what: str) -> float:
     """`value` as a float, or an error about `what`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:

@@ -64,6 +64,12 @@ def test_weights_of_far_apart_modes(method):
     assert posterior.samples["a1"][posterior.samples["a0"] > 0].std() == pytest.approx(0.15, 0.15)
 
 
+def test_nested_sampling_keeps_a_narrow_mode():
+    """At most heights, the heavier mode has a thousandth of the other's volume."""
+    posterior = run(two_modes(6)[0], method="nested")
+    assert np.mean(posterior.samples["a0"] > 0) == pytest.approx(0.7, abs=0.2)
+
+
 def test_tempering_finds_a_mode_that_the_survey_missed():
     from pystatmodel.bayesian.geometry.students import Students
     from pystatmodel.bayesian.samplers.chains import run_chains
@@ -224,7 +230,7 @@ def test_what_has_no_posterior():
         psm.Sampler(psm.Likelihood(psm.Gaussian(x, p, 1), [0.0, 1.0], weights=[2, 3]))
     with pytest.raises(ValueError, match="no free parameter"):
         psm.Sampler(likelihood.fix(p)).run()
-    with pytest.raises(ValueError, match="`draws` must be a whole number"):
+    with pytest.raises(ValueError, match="draws must be a whole number"):
         psm.Sampler(likelihood).run(0)
     with pytest.raises(ValueError, match="zero or undefined"):
         psm.Sampler(psm.ExternalLikelihood(lambda p: np.inf, [p])).run()

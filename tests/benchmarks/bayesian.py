@@ -24,9 +24,9 @@ OTHER_METHODS = ("slice", "metropolis", "gibbs", "tempering", "ensemble")
 #: The model, its events, our methods (the first is the measure of all), the peers, their chains.
 CASES = {
     "small": ("peak", 1000, ["nuts"], [*NUTS_PEERS, "emcee"], 4),
-    "peak": ("peak", 10_000, ["nuts", *OTHER_METHODS], [*NUTS_PEERS, "emcee"], 4),
+    "peak": ("peak", 10_000, ["nuts", *OTHER_METHODS], [*NUTS_PEERS, "emcee"], 2),
     "large": ("peak", 100_000, ["nuts"], ["numpyro"], 1),
-    "tails": ("tails", 10_000, ["nuts"] * 3, [*NUTS_PEERS, "emcee"], 2),
+    "tails": ("tails", 10_000, ["nuts"] * 3, [*NUTS_PEERS, "emcee"], 1),
     "schools": ("schools", 0, ["nuts"], NUTS_PEERS, 4),
     "evidence": ("peak", 10_000, ["evidence", "nested"], ["dynesty"], 0),
 }
@@ -183,7 +183,7 @@ def with_emcee(name, events, _):
     watched = len(centre) - 2
     n, many = len(centre), jax.jit(jax.vmap(nll))
     walkers, steps = max(32, 2 * n + 8), 3000
-    points = centre + width * np.random.default_rng(0).normal(size=(walkers, n))
+    points = centre + width * np.random.default_rng(0).normal(size=(walkers, n)).clip(-2, 2)
     _, compiling = timed(lambda: (many(points), many(points[: walkers // 2])))
 
     def log_prob(p):

@@ -74,7 +74,7 @@ def pulls(runs):
     print("| problem | method | error | mean pull | rms pull | beyond 3 |\n" + "| --- " * 6 + "|")
     beyond = []
     for name, (sampler, exact) in problems.items():
-        for method in ("grid", "importance", "quasi-random", "monte-carlo"):
+        for method in ("grid", "importance", "quasi-random", "monte-carlo", "nested"):
             results = [sampler.evidence(method, rng=seed) for seed in range(runs)]
             errors = np.array([result.error for result in results])
             found = np.array([result.log_z - exact for result in results]) / errors

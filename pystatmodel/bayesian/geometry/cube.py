@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import logit, ndtri
+from scipy.special import logit, ndtr, ndtri
 
 from ...fitting.objective import Array
 from ..target import Target
+from .students import Students
 
 
 class Cube:
@@ -42,6 +43,22 @@ class Cube:
         if self.exact:
             return self.target.from_cube(levels)
         return self.found.space.parameters_at(self._stand_in(levels)[0])
+
+    def modes(self) -> Students:
+        """The heaviest modes, in the Gaussian scores of the levels. It needs `quick`."""
+        modes = self.found.modes.first(32)
+        nudges = 0.1 * np.linalg.norm(modes.factors, axis=2)
+        wanted = np.concatenate([modes.centres, modes.centres + nudges])
+        scores, step = np.zeros(wanted.shape), 4.0
+        for _ in range(55):  # each coordinate rises with its own level alone
+            if self.exact:
+                points = self.target.coordinates.from_bounded(self.target.from_cube(ndtr(scores)))
+            else:
+                points = self._stand_in(ndtr(scores))[0]
+            scores, step = scores + np.where(points < wanted, step, -step), step / 2
+        centres, nudged = np.split(scores, 2)
+        slopes = np.maximum(nudged - centres, 1e-15) / nudges
+        return Students(centres, slopes[..., None] * modes.factors, modes.weights, modes.dofs)
 
     def log_weights(self, levels: Array) -> Array:
         if self.exact:

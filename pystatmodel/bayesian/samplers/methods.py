@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...model.variables import find, number, suggestion
+from ...model.variables import find, number, suggestion, whole_number
 from ..geometry.cube import Cube
 from ..target import Target
 from .chains import Draws, Kernel, run_chains
@@ -36,14 +35,6 @@ _OWNERS = {
     "temperatures": "tempering",
     "live_points": "nested",
 }
-
-
-def whole_number(value: Any, what: str, least: int, most: int = 10**8) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"`{what}` must be a whole number, not {value!r}.")
-    if not least <= float(value) <= most or float(value) % 1:
-        raise ValueError(f"`{what}` must be a whole number from {least} to {most}, not {value!r}.")
-    return int(float(value))
 
 
 def read_method(

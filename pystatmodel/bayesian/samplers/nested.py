@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...display import progress, require
+from ...fitting.matrices import Mask
 from ...fitting.objective import Array
 from ..geometry.cube import Cube
 from ..geometry.students import Students, root_of
@@ -22,6 +23,7 @@ def nest(cube: Cube, rng: np.random.Generator, live_points: int | None = None) -
     """dynesty's results, with the samples as points of the unit cube."""
     dynesty = require("dynesty", "nested")
     stock: list[tuple[Array, float]] = []
+    walkers = _Walkers(cube, rng)
 
     class FromStock(dynesty.internal_samplers.InternalSampler):  # type: ignore[name-defined]
         """A point that is uniform within an earlier contour, and lies in this one, is so here."""
@@ -30,7 +32,7 @@ def nest(cube: Cube, rng: np.random.Generator, live_points: int | None = None) -
             if not stock:
                 inside = nested_sampler.live_logl > loglstar
                 live = nested_sampler.live_u[inside], nested_sampler.live_logl[inside]
-                stock.extend(_within_contour(cube, *live, loglstar, nested_sampler.nlive // 2, rng))
+                stock.extend(walkers.within(loglstar, *live, nested_sampler.nlive // 2))
             return [stock.pop()]
 
         @staticmethod
@@ -56,54 +58,65 @@ def nest(cube: Cube, rng: np.random.Generator, live_points: int | None = None) -
     return sampler.results
 
 
-def _within_contour(
-    cube: Cube, live: Array, heights: Array, floor: float, count: int, rng: np.random.Generator
-) -> list[tuple[Array, float]]:
-    """New points with their log-weights, uniform where those exceed `floor`.
+class _Walkers:
+    """They leave from half of the live points, by Metropolis steps that the other half shape.
 
-    Walkers leave from half of the live points, by Metropolis steps that the other half shape:
-    leaps to draws from a mixture, and differential evolution. They move in Gaussian scores.
+    The steps are leaps to draws from a mixture, and differential evolution, in Gaussian scores.
     """
-    scores, n, order = (
-        ndtri(np.clip(live, 1e-300, 1 - 1e-16)),
-        cube.size,
-        rng.permutation(len(live)),
-    )
-    rows = np.resize(order[::2], count)
-    # Just above a plateau, too few are left to show the contour's shape.
-    guides = scores[order[1::2]] if len(live) > 4 * n + 8 else rng.standard_normal((20 * n, n))
-    points, heights = scores[rows], heights[rows]
-    mixture = max(
-        (_clustered(guides, k, rng) for k in (1, 3, 8) if k == 1 or len(guides) > 3 * k * (n + 1)),
-        key=lambda candidate: candidate.log_density(points).sum(),
-    )
-    moved, leapt = np.zeros((2, count), dtype=bool)
-    length, leap_every = 1.2 / math.sqrt(n), 1
-    for step in range(40 + 12 * n):
-        if leaping := step % 4 != 3 and step % leap_every == 0:
-            trials = mixture.draw(count, rng)
-            gains = mixture.log_density(points) - mixture.log_density(trials)
-        else:
-            first, second = guides[rng.integers(len(guides), size=(2, count))]
-            trials = points + length * rng.lognormal(0, 0.7, (count, 1)) * (first - second)
-            gains = np.where((first != second).any(axis=1), 0.0, -np.inf)
-        gains += (np.sum(points**2, axis=1) - np.sum(trials**2, axis=1)) / 2
-        tried = np.flatnonzero((gains > -rng.standard_exponential(count)) & (trials < 8.2).all(1))
-        found = cube.log_weights(ndtr(trials[tried]))
-        taken = tried[found > floor]
-        points[taken], heights[taken], moved[taken] = trials[taken], found[found > floor], True
-        leapt[taken] |= leaping
-        if leaping:
-            leap_every = 1 if len(taken) > 0.03 * count else 8
-        else:
-            length *= math.exp(2 * (len(taken) / count - 0.3))
-        if leapt.mean() > 0.9 and moved.mean() > 0.98:
-            break
-    if not moved.any():
-        raise RuntimeError(
-            "Nested sampling cannot find new points in so thin a contour. Use another method."
-        )
-    return list(zip(ndtr(points[moved]), heights[moved].tolist(), strict=True))
+
+    def __init__(self, cube: Cube, rng: np.random.Generator) -> None:
+        self.cube, self.rng, self.modes = cube, rng, cube.modes()
+        self.summits = cube.log_weights(ndtr(self.modes.centres))
+
+    def _mixture(self, guides: Array, starts: Array, floor: float) -> Students:
+        """It holds the known modes too, as a narrow one may have no live point left in it."""
+        n, modes, above = self.cube.size, self.modes, self.summits > max(floor, -1e100)
+        counts = [k for k in (1, 3, 8) if k == 1 or len(guides) > 3 * k * (n + 1)]
+        candidates = (_clustered(guides, k, self.rng) for k in counts)
+        mixture = max(candidates, key=lambda candidate: candidate.log_density(starts).sum())
+        if len(modes) == 1 or not above.any():
+            return mixture
+        radii = np.sqrt(2 * np.minimum(self.summits[above] - floor, 1e6) / (n + 2))
+        factors, weights = radii[:, None, None] * modes.factors[above], modes.weights[above] ** 0.5
+        return mixture.joined(Students(modes.centres[above], factors, weights, 30 + 4 * n), 0.25)
+
+    def within(self, floor: float, live: Array, heights: Array, count: int) -> list[Any]:
+        """New points with their log-weights, uniform where those exceed `floor`."""
+        rng, n = self.rng, self.cube.size
+        scores, order = ndtri(np.clip(live, 1e-300, 1 - 1e-16)), rng.permutation(len(live))
+        rows = np.resize(order[::2], count)
+        points, heights = scores[rows], heights[rows]
+        # Just above a plateau, too few are left to show the contour's shape.
+        guides = scores[order[1::2]] if len(live) > 4 * n + 8 else rng.standard_normal((20 * n, n))
+        mixture = self._mixture(guides, points, floor)
+
+        def attempt(trials: Array, gains: Any) -> Mask:
+            gains = gains + (np.sum(points**2, axis=1) - np.sum(trials**2, axis=1)) / 2
+            tried = (gains > -rng.standard_exponential(count)) & (trials < 8.2).all(axis=1)
+            found = np.full(count, -np.inf)
+            found[tried] = self.cube.log_weights(ndtr(trials[tried]))
+            taken = found > floor
+            points[taken], heights[taken] = trials[taken], found[taken]
+            return taken
+
+        def differences() -> Array:
+            first = rng.integers(len(guides), size=count)
+            return guides[first] - guides[first - rng.integers(1, len(guides), count)]
+
+        leapt, length, leap_every = np.zeros(count, dtype=bool), 1.2 / math.sqrt(n), 1
+        for step in range(40 + 12 * n):
+            if step % 4 != 3 and step % leap_every == 0:
+                trials = mixture.draw(count, rng)
+                taken = attempt(trials, mixture.log_density(points) - mixture.log_density(trials))
+                leapt, leap_every = leapt | taken, 1 if taken.mean() > 0.03 else 8
+            else:
+                lengths = length * rng.lognormal(0, 0.7, (count, 1))
+                length *= math.exp(2 * (attempt(points + lengths * differences(), 0).mean() - 0.3))
+            if leapt.mean() > 0.92:
+                break
+        # Leaving out those that never moved would bias the rest, and ties would pass for plateaus.
+        attempt(points + 1e-4 * length * differences(), np.where(leapt, -np.inf, 0.0))
+        return list(zip(ndtr(points), heights.tolist(), strict=True))
 
 
 def _clustered(points: Array, count: int, rng: np.random.Generator) -> Students:
