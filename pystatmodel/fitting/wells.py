@@ -64,7 +64,7 @@ def _low_floors(problem: Problem, minima: Minima, rows: Indices) -> tuple[Indice
     now, several = now[rugged, :, 0], np.tile(np.flatnonzero(rugged), 4)
     choices = np.where(chosen[rugged], [targets[rugged], abs(now), -abs(now), 0 * now], now)
     together = points[several]
-    together[:, columns] = np.vstack(choices)
+    together[:, columns] = choices.reshape(-1, len(columns))
     return rows[np.append(owners, several)], np.vstack([alone, together])
 
 
