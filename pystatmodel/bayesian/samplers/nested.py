@@ -66,6 +66,7 @@ class _Walkers:
 
     def __init__(self, cube: Cube, rng: np.random.Generator) -> None:
         self.cube, self.rng, self.modes = cube, rng, cube.modes()
+        self.steps = 6.0 + 2 * cube.size
         self.summits = cube.log_weights(ndtr(self.modes.centres))
 
     def _mixture(self, guides: Array, starts: Array, floor: float) -> Students:
@@ -104,7 +105,7 @@ class _Walkers:
             return guides[first] - guides[first - rng.integers(1, len(guides), count)]
 
         leapt, length, leap_every = np.zeros(count, dtype=bool), 1.2 / math.sqrt(n), 1
-        for step in range(40 + 12 * n):
+        for step in range(math.ceil(self.steps)):
             if step % 4 != 3 and step % leap_every == 0:
                 trials = mixture.draw(count, rng)
                 taken = attempt(trials, mixture.log_density(points) - mixture.log_density(trials))
@@ -112,8 +113,8 @@ class _Walkers:
             else:
                 lengths = length * rng.lognormal(0, 0.7, (count, 1))
                 length *= math.exp(2 * (attempt(points + lengths * differences(), 0).mean() - 0.3))
-            if leapt.mean() > 0.92:
-                break
+        # To stop as soon as nearly all have leapt would bias them, so the next batch is told.
+        self.steps = np.clip(self.steps * (0.9 if leapt.mean() > 0.95 else 1.2), 4, 40 + 12 * n)
         # Leaving out those that never moved would bias the rest, and ties would pass for plateaus.
         attempt(points + 1e-4 * length * differences(), np.where(leapt, -np.inf, 0.0))
         return list(zip(ndtr(points), heights.tolist(), strict=True))
