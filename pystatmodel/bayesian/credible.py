@@ -41,11 +41,14 @@ class CredibleInterval(Interval):
 
 def _error_of_end(draws: Array, ranked: Array, end: float, most_effective: float) -> float:
     """Half the distance between the quantiles one binomial error either side of it."""
+    if not ranked[0] <= end <= ranked[-1]:  # a bound
+        return 0.0
     below = 1.0 * (draws <= end)
     effective = np.fmin(ess_mean(np.atleast_2d(below)[None])[0], min(most_effective, draws.size))
     level = below.mean()
     spread = math.sqrt(level * (1 - level) / effective)
-    return float(np.ptp(np.quantile(ranked, np.clip([level - spread, level + spread], 0, 1))) / 2)
+    rows = np.clip([level - spread, level + spread], 0, 1) * (len(ranked) - 1)
+    return float(ranked[math.ceil(rows[1])] - ranked[math.floor(rows[0])]) / 2
 
 
 def credible_interval(
@@ -110,20 +113,16 @@ def _highest_density(ranked: Array, cl: float, bounds: tuple[float, float]) -> l
 def _dense_spans(ranked: Array, inside: int) -> list[list[int]]:
     """Runs of draws with close neighbours, split only where the density falls well below theirs."""
     count = len(ranked)
-    reach, index = max(math.isqrt(count), 2), np.arange(count)
+    reach = max(math.isqrt(count), 2)
     # The distance within which a draw has `reach` others, which suits narrow and wide modes alike.
+    padded = np.concatenate([np.full(reach, -np.inf), ranked, np.full(reach, np.inf)])
     distances = np.full(count, np.inf)
-    for left in np.unique(np.linspace(0, reach, 17).astype(int)):
-        low = np.clip(index - left, 0, max(count - 1 - reach, 0))
-        ends = ranked[low], ranked[np.minimum(low + reach, count - 1)]
-        distances = np.minimum(distances, np.maximum(ranked - ends[0], ends[1] - ranked))
-    limit = np.sort(distances)[inside]
+    for first in {reach * k // 16 for k in range(17)}:
+        low, high = padded[first:][:count], padded[first + reach :][:count]
+        np.minimum(distances, np.maximum(ranked - low, high - ranked), out=distances)
+    limit = np.partition(distances, inside)[inside]
     chosen = np.flatnonzero(distances <= limit)
-    spans = [[int(chosen[0]), int(chosen[0])]]
-    for row in chosen[1:].tolist():
-        last = spans[-1][1]
-        expected = (row - last) * 2 * limit / reach
-        if ranked[row] - ranked[last] > max(1.4 * expected, limit):
-            spans.append([row, row])
-        spans[-1][1] = row
-    return [span for span in spans if span[1] > span[0]]
+    expected = np.diff(chosen) * 2 * limit / reach
+    gaps = np.flatnonzero(np.diff(ranked[chosen]) > np.maximum(1.4 * expected, limit))
+    spans = np.column_stack([chosen[np.append(0, gaps + 1)], chosen[np.append(gaps, -1)]])
+    return spans[spans[:, 1] > spans[:, 0]].tolist()

@@ -120,6 +120,8 @@ class Posterior(Result):
 
     def __getitem__(self, quantity: Any) -> Array:
         root = self._expression(quantity)
+        if isinstance(root, Parameter):
+            return self.samples[root]
         columns = {p: Symbol(p.name, column=True) for p in parameters_of(root)}
         draws = {column: self.samples[p] for p, column in columns.items()}
         result = compute([substitute(root, columns)], draws)[0]

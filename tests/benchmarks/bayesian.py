@@ -241,7 +241,14 @@ def rows(case):
         rates = [found.get("ess", 1) / seconds for seconds in times]
         leads = [f"{own.get('ess', 1) / own['seconds'] / rate:.2g}" for rate in rates]
         answer = " ± ".join(psm.display.format_measurement(found["value"], found["error"]))
-        yield case, who, *map(harness.seconds, times), f"{rates[0]:.0f}", answer, *leads
+        yield (
+            case,
+            who,
+            *map(harness.seconds, times),
+            f"{rates[0]:.0f}" * ("ess" in found),
+            answer,
+            *leads,
+        )
 
 
 if __name__ == "__main__":
