@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import Any
 
 DOUBLE, INT, BOOL, POINTER = "double", "i64", "i1", "ptr"
-# LLVM's time on a function grows as the square of its length, unless it does not optimise.
-_LONGEST_OPTIMISED = 8000
+# LLVM's time grows as the square of a function's length, or of a block's if it does not optimise.
+_LONGEST_OPTIMISED, _LONGEST_BLOCK = 8000, 500
 
 
 def vector(element: str, width: int) -> str:
@@ -132,12 +132,17 @@ class Function:
         self._entry: list[str] = []
         self._body: list[str] = []
         self._lines, self._block, self._count = self._body, "start", 0
+        self._block_start = 0
         module.functions.append(self)
 
     def write(self, line: str) -> None:
         self._lines.append(line)
 
     def emit(self, kind: str, instruction: str) -> Value:
+        long_block = len(self._lines) > self._block_start + _LONGEST_BLOCK
+        if long_block and self._lines is self._body and not self.is_optimised:
+            label = self._label()
+            self._enter(label, f"br label %{label}")
         self._count += 1
         self._lines.append(f"%v{self._count} = {instruction}")
         return Value(self, kind, f"%v{self._count}")
@@ -191,7 +196,7 @@ class Function:
 
     def _enter(self, label: str, jump: str) -> None:
         self._lines += [jump, f"{label}:"]
-        self._block = label
+        self._block, self._block_start = label, len(self._lines)
 
     def leave(self, result: Value | None = None) -> None:
         """Return from the function."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..expression import Expression, Order, Symbol, lift, ordered
 from ..expression.derivatives import Gram, derivatives_with_grams
-from ..expression.graph import node
+from ..expression.graph import MAX_NODES, node
 from .codegen import Generator, Loop, Scope, outside
 from .instructions import as_number
 from .ir import POINTER
@@ -70,7 +70,10 @@ def form(roots: Sequence[Expression], is_input: Callable[[Symbol], bool]) -> For
     position: dict[Expression, int] = {}
     entries: list[Any] = []
     slots, columns = [], []
-    for n in ordered(roots):
+    nodes = ordered(roots)
+    if len(nodes) > MAX_NODES // 10:  # its derivatives would be refused, but much later
+        raise ValueError(f"A compiled formula may hold at most {MAX_NODES // 10} operations.")
+    for n in nodes:
         position[n] = len(entries)
         if isinstance(n, Symbol) and n.varying:
             columns.append(n)

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from .graph import (
+    MAX_NODES,
     ONE,
     OPERATIONS,
     ZERO,
@@ -111,6 +112,7 @@ class _Sweep:
     ) -> None:
         self.root, self.order, self.keep_grams = root, order, keep_grams
         self.grams: list[Gram] = []
+        self.terms = 0
         #: Where each node counts at all: in a branch not taken, its slope may be NaN.
         self.live = {root: ONE}
         #: For a loop and a node that it reads only in some branch, whether any row takes that.
@@ -174,6 +176,12 @@ class _Sweep:
 
     def _add_weight(self, a: Expression, b: Expression, value: Expression) -> None:
         if value is not ZERO:
+            self.terms += 1
+            if self.terms > MAX_NODES // 2:
+                raise ValueError(
+                    f"A formula of {len(self.inputs)} parameters has over {MAX_NODES // 2} terms "
+                    "in its second derivatives. Fix some parameters, or split it into channels."
+                )
             row = self.weights.setdefault(a, {})
             row[b] = self.weights.setdefault(b, {})[a] = row.get(b, ZERO) + value
 

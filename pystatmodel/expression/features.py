@@ -83,8 +83,12 @@ def _depending(root: Expression, variable: Expression) -> dict[Expression, None]
 def _roots(
     candidates: Iterable[Expression], root: Expression, variable: Expression
 ) -> list[Expression]:
-    points = (point for c in dict.fromkeys(candidates) for point in solve(c, variable))
-    return [p for p in dict.fromkeys(points) if p.varying <= root.varying][:MAX_LANDMARKS]
+    found: dict[Expression, None] = {}
+    for candidate in dict.fromkeys(candidates):
+        found |= {p: None for p in solve(candidate, variable) if p.varying <= root.varying}
+        if len(found) >= MAX_LANDMARKS:
+            break
+    return list(found)[:MAX_LANDMARKS]
 
 
 def landmarks(root: Expression, variable: Expression) -> list[Expression]:

@@ -126,6 +126,11 @@ class _Plane:
         origins = near.take(np.zeros(len(places), dtype=np.int64))
         return self.section.fit(*self._embed(self.parameters(places)), origins)
 
+    def is_allowed(self, point: _Point) -> bool:
+        """Whether the last small move from its fit has kept it clear of any wall."""
+        moved = self.section.predict(*self._embed(self.parameters(point.place[None])), point.fit)
+        return bool(self.section.problem.derivatives(moved)[0][0] < np.inf)
+
     def verify(self, fits: Minima) -> None:
         """Raise if a chain of fits stayed in a valley that is no longer the lowest."""
         if fits.free.any():
@@ -173,6 +178,9 @@ def outline(
                 break
             rays = plane.rays(rays.angles)
         distances = np.linalg.norm(rays.places, axis=1)
+        # A minimum against a wall lies just inside it, and most rays from a corner end at once.
+        stubs = (distances < 1e-4 * distances.max()) & np.isnan(rays.headings[:, 0])
+        rays.places[stubs] = distances[stubs] = 0.0
         stride = float(np.median(distances[distances > 0])) * 2 * np.pi / points
         star = _star(plane, rays, stride) if distances.all() else None
         known = [plane.places(path) for path in paths]
@@ -357,7 +365,9 @@ def _step(plane: _Plane, here: _Point, length: float, angle: float) -> tuple[_Po
         if stray * _steepness(plane, here) > 0.5:
             break
         if close and abs(outside) < 0.03 * length and plane.box(there.place[None])[0][0] < 1e-9:
-            return there, 1.0
+            if plane.is_allowed(there):
+                return there, 1.0
+            break
         ratio = np.clip((there.place - here.place) @ normal / length, -1.0, 1.0)
         angle, near = float(turn - np.arcsin(ratio)), fit
         if abs(angle) > TURN:

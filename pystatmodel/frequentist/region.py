@@ -38,6 +38,7 @@ class Region(Contour):
     critical: Array
     toys: int
     failed: int
+    _ratio: Ratio
 
     @property
     def accepted(self) -> Mask:
@@ -50,9 +51,10 @@ class Region(Contour):
     def __contains__(self, point: Any) -> bool:
         from scipy.interpolate import interpn
 
-        room = self.critical - np.minimum(self.statistic, 1e6)
         place = read_points(self.parameters, point)
-        return bool(interpn((self.x, self.y), room, place, "linear", False, -1).min() >= 0)
+        critical = interpn((self.x, self.y), self.critical, place, "linear", False, -1)
+        # t is not interpolated, as it jumps to infinity at the edge of the physical region.
+        return bool(critical.min() >= 0 and (self._ratio(place) <= critical).all())
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the region and the best fit. Pass the axes on to add another level."""
@@ -93,7 +95,7 @@ def find_region(sampled: Sampled, cl: float, axes: list[Array] | None) -> Region
     paths = _outline(x, y, np.sqrt(fine) - np.sqrt(np.minimum(statistic, 1e6)))
     best = tuple(ratio.best[ratio.indices].tolist())
     counts = sampled.fitted, sampled.failed
-    return Region(ratio.parameters, cl, paths, best, x, y, statistic, fine, *counts)
+    return Region(ratio.parameters, cl, paths, best, x, y, statistic, fine, *counts, ratio)
 
 
 def _spread(axis: Array, places: Array) -> Array:

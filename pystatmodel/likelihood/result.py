@@ -154,8 +154,15 @@ class FitResult(Result):
 
     @property
     def valid(self) -> bool:
-        """Whether this is a minimum with errors that can be trusted. One at a bound is valid."""
-        return self.minimum.valid
+        """Whether this is a minimum with errors that can be trusted.
+
+        One at a bound is valid, unless the parameter is blinded: the offset has moved its bound.
+        """
+        return self.minimum.valid and not self._blind_at_bound()
+
+    def _blind_at_bound(self) -> list[str]:
+        any_at_bound = np.count_nonzero(self.minimum.at_bound)
+        return [name for name in self.blinded if name in self.at_bound] if any_at_bound else []
 
     @property
     def at_bound(self) -> Names:
@@ -167,6 +174,11 @@ class FitResult(Result):
     @cached_property
     def status(self) -> str:
         """The verdict in plain words."""
+        for name in self._blind_at_bound():
+            return (
+                f"the blinded '{name}' is at a bound, which applies to its shifted value: "
+                "widen its bounds by several times the blinding's scale"
+            )
         if self.minimum.converged:
             return self.minimum.status
         # A fit that stops against a forbidden region is just outside it, on the way down.
@@ -296,6 +308,9 @@ class FitResult(Result):
                 shown = [format_measurement(abs(end), self.errors[p])[0] for end in ends]
                 row.append("−{} +{}".format(*shown) if shown else "")
             remarks = {"blinded": p in hidden, "fixed": p.fixed, "at bound": p in at_bound}
+            if p in self.minos and p not in at_bound:
+                found = self.minos[p]
+                remarks["MINOS ends at a bound"] = found.lower_at_bound or found.upper_at_bound
             rows.append([*row, ", ".join(text for text, applies in remarks.items() if applies)])
         header = ["parameter", "value", "error", *["MINOS"] * bool(self.minos), ""]
         lines = [*self.likelihood.notes(), f"nll = {self.nll:.10g}"]

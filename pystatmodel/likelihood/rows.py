@@ -51,13 +51,17 @@ def prepare(root: Expression) -> Compiled:
 def with_derived(table: Table, derived: Mapping[Symbol, Expression]) -> Table:
     """The table with the derived columns added."""
     columns, shared = dict(table.columns), set(table.shared)
+    # Those of the same columns are worked out together, as they may have much in common.
+    groups: dict[frozenset[Expression], list[Symbol]] = {}
     for symbol, expression in derived.items():
-        inputs: dict[Any, Any] = {v: columns[v] for v in expression.varying}
-        if expression.varying <= table.shared:
-            shared.add(symbol)
+        groups.setdefault(expression.varying, []).append(symbol)
+    for used, group in groups.items():
+        inputs: dict[Any, Any] = {v: columns[v] for v in used}
+        if used <= table.shared:
+            shared.update(group)
         else:
-            inputs |= {v: np.tile(inputs[v], table.datasets) for v in inputs.keys() & shared}
-        columns[symbol] = compute([expression], inputs)[0]
+            inputs |= {v: np.tile(inputs[v], table.datasets) for v in used & table.shared}
+        columns.update(zip(group, compute([derived[s] for s in group], inputs), strict=True))
     return Table(columns, table.offsets, frozenset(shared))
 
 

@@ -46,6 +46,7 @@ Requirement = tuple[Expression, str]
 _SHORTCUTS = (
     "area", "draw", "draw_all", "quantile", "moments", "representatives", "never_negative"
 )  # fmt: skip
+_DEEPEST = 100
 
 
 class Density(Parametrised):
@@ -148,9 +149,17 @@ class Density(Parametrised):
         for variable in self.variables:
             if not isinstance(variable, Variable):
                 raise TypeError(f"The variable of {self.name} cannot be replaced by {variable!r}.")
+        if self.depth() > _DEEPEST:
+            raise ValueError(
+                f"PDFs may be nested at most {_DEEPEST} deep. Give one Mixture or Product all the parts."
+            )
         self.check(resolve(None, self.parameters))
 
     # What it is made of.
+
+    @memoised
+    def depth(self) -> int:
+        return max((1 + part.depth() for part in self.parts()), default=0)
 
     @property
     def name(self) -> str:

@@ -20,6 +20,7 @@ from .variables import Category, Variable, find, number
 Box: TypeAlias = Mapping[Variable, tuple[Operand, Operand]]
 #: Disjoint, ascending intervals for some variables.
 Region: TypeAlias = dict[Variable, tuple[tuple[float, float], ...]]
+_MOST_NESTED = 6
 _MOST_TERMS = 1_000_000
 
 
@@ -122,6 +123,12 @@ def is_whole(variable: Variable, limits: tuple[Operand, Operand]) -> bool:
 
 def integrate_box(body: Expression, box: Box, integers: frozenset[Variable]) -> Expression:
     """Integrate numerically over the box; categories and `integers` are summed."""
+    nested = [v.name for v in box if v in body.varying and not isinstance(v, Category)]
+    if len(nested) > _MOST_NESTED:
+        raise ValueError(
+            f"A numerical integral over {nested} would take hours; the limit is {_MOST_NESTED} "
+            "variables. Write the model as a Product or Mixture of PDFs in fewer of them."
+        )
     for variable in sorted(box, key=lambda v: isinstance(v, Category) or v in integers):
         low, high = map(lift, box[variable])
         if not (isinstance(variable, Category) or variable in integers):

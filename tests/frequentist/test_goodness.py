@@ -157,3 +157,12 @@ def test_bad_input():
         psm.goodness_of_fit(fit.likelihood)
     with pytest.raises(ValueError, match="weighted"):
         psm.goodness_of_fit(psm.Likelihood(fit.likelihood.model, [1, 2], weights=[1, 2]).fit())
+
+
+def test_a_perfect_fit_has_a_p_value_of_one():
+    x, total = psm.Observable("x", 0, 10), psm.Parameter("total", 200)
+    model = psm.Exponential(x, psm.Parameter("slope", -0.3)).extended(total)
+    likelihood = psm.Likelihood(model, (np.ones(10), np.linspace(0, 10, 11)))
+    for value in range(1000, 1012):
+        fit = likelihood.asimov({total: value}).fit()
+        assert psm.goodness_of_fit(fit).p_value == pytest.approx(1)

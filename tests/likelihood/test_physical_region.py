@@ -47,3 +47,23 @@ def test_profile_intervals_follow_the_sides(seed):
     for end in fit.minos[F_L]:
         rise = profiled(events, end) - fit.nll
         assert rise == pytest.approx(0.5, abs=1e-3) or (end > 1 - 1e-4 and rise < 0.5)
+
+
+def area(path):
+    return (path[:-1, 0] @ path[1:, 1] - path[1:, 0] @ path[:-1, 1]) / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_contours_and_regions_reach_into_the_corner(seed):
+    events = MODEL.sample(150, {F_L: 0.98, A_FB: 0.01}, rng=seed)["cosine"]
+    likelihood = psm.Likelihood(MODEL, events)
+    fit = likelihood.fit()
+    (path,) = psm.ProfileLikelihood(likelihood, [F_L, A_FB]).contour(1 - np.exp(-1)).paths
+    f_l, a_fb = np.meshgrid(np.linspace(0.6, 1, 301), np.linspace(-0.2, 0.2, 301))
+    allowed = abs(a_fb) <= 0.75 * (1 - f_l)
+    nll = -np.log(density(events, f_l[allowed, None], a_fb[allowed, None])).sum(axis=1)
+    assert area(path) == pytest.approx(np.sum(nll < fit.nll + 1) * (0.4 / 300) ** 2, rel=0.02)
+    if seed == 0:
+        region = psm.NeymanConstruction(likelihood, [F_L, A_FB], toys=20, rng=1).region(0.9)
+        assert (fit.values[F_L], fit.values[A_FB]) in region
+        assert (0.96, 0.0301) not in region

@@ -319,3 +319,15 @@ def test_envelope_is_drawn_as_its_winner():
     ax = fitted(psm.Envelope([FLAT.extended(B), MODEL]), DATA).plot()
     assert curve(ax, "Fit") == pytest.approx(curve(fitted(MODEL, DATA).plot(), "Fit"), rel=1e-3)
     assert legend(ax) == ["Data", "Fit", "peak", "flat"]
+
+
+def test_passes_out_of_differing_trials_are_drawn_as_fractions():
+    t, k, n = (psm.Observable(name) for name in "tkn")
+    slope, rng = psm.Parameter("slope", 1.0), np.random.default_rng(1)
+    model = psm.Binomial(k, n, 1 / (1 + np.exp(-slope * t)))
+    given = {"t": np.linspace(-3, 3, 20), "n": rng.integers(0, 50, 20)}
+    fit = psm.Likelihood(model, model.sample(given=given, rng=rng)).fit()
+    ax = fit.plot(band=True)
+    along, heights = max((line.get_data() for line in ax.lines), key=lambda xy: len(xy[0]))
+    np.testing.assert_allclose(heights, 1 / (1 + np.exp(-fit.values[slope] * along)), rtol=1e-6)
+    assert ax.get_ylabel() == "k / n"

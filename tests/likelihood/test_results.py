@@ -212,3 +212,10 @@ def test_pickles_work_in_a_new_process():
         [sys.executable, "-c", script], input=pickle.dumps((MODEL, results))
     )
     assert pickle.loads(output) == (pytest.approx(fit.nll, abs=1e-6), repr(results))
+
+
+def test_a_bound_that_blinding_has_moved_spoils_the_fit():
+    count, rate = psm.Observable("count"), psm.Parameter("rate", 10, bounds=(9, 11))
+    model = psm.Gaussian(count, psm.blind(rate, "far off", 1000), 1)
+    with pytest.warns(psm.FitWarning, match="blinded 'rate' is at a bound"):
+        assert not psm.Likelihood(model, 10.0).fit().valid

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from ...expression import Expression, lift
-from ...model import PDF, quantiles
+from ...expression import ONE, Expression, lift
+from ...model import PDF, Binomial, quantiles
 from ...model.binning import choose_bins
 from ...model.columns import Array, Columns
 from ...model.pdf import Resolved
@@ -62,8 +62,11 @@ def plot_regression(
     """
     y, values = chosen_variable(term.model, None), fit.resolved
     model, discrete = term.model.marginal(y), is_discrete(term.model, y)
-    columns: Columns = {o: term.table.columns[o] for o in term.model.observables}
-    shown = contains(region, columns)
+    columns = term.columns()
+    # Passes out of differing trials lie on a curve only as fractions.
+    trials = model.arguments["trials"] if isinstance(model, Binomial) else ONE
+    unit = trials if trials.varying else ONE
+    shown = contains(region, columns) & (model.evaluate(unit, values, columns) > 0)
     if not shown.any():
         raise ValueError("No event lies in these ranges.")
     given: Columns = {o: columns[o][shown] for o in model.conditionals}
@@ -74,13 +77,14 @@ def plot_regression(
 
     def centre(at: Resolved, rows: Columns) -> Array:
         if by_mean:
-            return _moment(model, at, rows, central=False)
+            return _moment(model, at, rows, central=False) / model.evaluate(unit, at, rows)
         return quantiles.invert(model, np.full(len(rows[x]), 0.5), at, rows)
 
     given[x] = along
     expected = centre(values, given)
     if by_mean:
-        errors = np.sqrt(_moment(model, values, given, central=True))
+        sizes = model.evaluate(unit, values, given)
+        seen, errors = seen / sizes, np.sqrt(_moment(model, values, given, central=True)) / sizes
     else:
         low, high = (
             quantiles.invert(model, scipy.special.ndtr(np.array([z])), values, given)
@@ -99,7 +103,8 @@ def plot_regression(
         line = np.linspace(along.min(), along.max(), 400)
         options["curve"] = line, centre(values, held(line))
         if ends := error_band(fit, lambda at: centre(at, held(line)), term.parameters, band):
-            options["band"] = tuple(np.clip(ends, *_support(model, values, held(line))))
+            limits = _support(model, values, held(line)) if unit is ONE else (0, 1)
+            options["band"] = tuple(np.clip(ends, *limits))
     if binned:
         weights = np.ones(len(seen)) if term.weights is None else term.weights[shown]
         if isinstance(x, Category):
@@ -115,7 +120,10 @@ def plot_regression(
         total, *rest, squares = sums[:, sums[0] > 0]
         along, seen, expected = (column / total for column in rest)
         errors = np.sqrt(squares) / total
-    options = {"xlabel": label_of(x), "ylabel": label_of(y)} | options
+    options = {
+        "xlabel": label_of(x),
+        "ylabel": label_of(y) + f" / {unit!r}" * (unit is not ONE),
+    } | options
     return plot_measurements(fit, along, seen, errors, expected=expected, ax=ax, **options)
 
 
