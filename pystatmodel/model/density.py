@@ -151,7 +151,7 @@ class Density(Parametrised):
                 raise TypeError(f"The variable of {self.name} cannot be replaced by {variable!r}.")
         if self.depth() > _DEEPEST:
             raise ValueError(
-                f"PDFs may be nested at most {_DEEPEST} deep. Give one Mixture or Product all the parts."
+                f"PDFs may be nested at most {_DEEPEST} deep. Use one Mixture or Product for all."
             )
         self.check(resolve(None, self.parameters))
 

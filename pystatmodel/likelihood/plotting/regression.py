@@ -9,6 +9,7 @@ import scipy
 
 from ...expression import ONE, Expression, lift
 from ...model import PDF, Binomial, quantiles
+from ...model.arguments import describe
 from ...model.binning import choose_bins
 from ...model.columns import Array, Columns
 from ...model.pdf import Resolved
@@ -122,7 +123,7 @@ def plot_regression(
         errors = np.sqrt(squares) / total
     options = {
         "xlabel": label_of(x),
-        "ylabel": label_of(y) + f" / {unit!r}" * (unit is not ONE),
+        "ylabel": label_of(y) + f" / {describe(unit)}" * (unit is not ONE),
     } | options
     return plot_measurements(fit, along, seen, errors, expected=expected, ax=ax, **options)
 
