@@ -102,14 +102,17 @@ class Search:
         """Each round takes twice the starts of the one before."""
         n, coordinates = len(best), self.space.coordinates
         self._add(first)
-        count = int(np.clip(3e5 / self.descent_cost, 24 if n <= 12 else 600 // n**1.3, 12 * 2**n))
+        # As many descents as are cheap beside the sampling, or as so few dimensions can use.
+        least, most = min(24, int(600 / n**1.3)), 12 * 2 ** min(n, 6)
+        count = int(np.clip(3e5 / self.descent_cost, least, most))
         left = max(np.clip(3e7 / self.descent_cost, 64, 6000), 4 * count)
         mirrors = [2 * self.centre - best, coordinates.inside(-coordinates.to_bounded(best))]
         waiting, scanned = np.concatenate([mirrors, self._dips(best)]), [best]
         while True:  # `left` ends it
             taken = max(count, 24)
             starts = np.concatenate([waiting[:taken], self._draws(count)])
-            fresh = self._add(self.space.descend(starts[np.isfinite(self.space.value(starts))]))
+            starts = starts[np.isfinite(self.space.value(starts))]
+            fresh = self._add(self.space.descend(starts)) if len(starts) else []
             waiting, left, count = waiting[taken:], left - max(len(starts), 8), 2 * count
             if not fresh or self._share(fresh) < _NEGLIGIBLE:
                 return
@@ -152,7 +155,11 @@ class Search:
             values, log_slopes = self.space.along(origin, k, positions)
             before, ripples = ripples, int(_lowest(values + log_slopes)[1:-1].sum())
             steps *= 6
-            if ripples < max(2, 1.5 * before) or steps * self.scan_cost > 1e9 or steps > 2**18:
+            if (
+                ripples < max(2, 1.5 * before)
+                or steps * self.scan_cost > 1e9
+                or steps * len(origin) > 2**21
+            ):
                 break
         dips = _lowest(values)
         dips[abs(positions - origin[k]).argmin()] = False
