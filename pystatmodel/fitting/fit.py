@@ -158,7 +158,7 @@ def _confirms(refined: Minima, guess: Minima, start: Array) -> bool:
 
 def _may_be_false(best: Minima, events: float) -> bool:
     """Whether the way down was long and winding, or ended with part of the model switched off."""
-    detours = best.detours[0] + np.count_nonzero(best.at_bound)
-    if best.detours[0] > 12 or (detours and best.fall[0] > 0.1 * events):
+    winding = best.detours[0] > 1 or np.count_nonzero(best.at_bound)  # one overshoot is usual
+    if best.detours[0] > 12 or (winding and best.fall[0] > 0.1 * events):
         return True
     return bool(np.count_nonzero((matrices.diagonal(best.hessian) == 0) & best.free))
