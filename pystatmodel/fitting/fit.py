@@ -17,7 +17,7 @@ from .objective import Array, Objective, Smoothness
 from .problem import Minima, Problem
 from .rescue import from_the_middle
 from .rough import rough_mask
-from .secant import approach
+from .secant import secant_descent
 from .section import Deeper, Failed, Section
 from .segments import segments
 from .verdict import judge
@@ -117,7 +117,7 @@ def _search(problem: Problem, start: Array, tolerance: float | None = None) -> M
     if objective.smoothness <= Smoothness.KINKS or not start.size:
         return solve(problem, start)
     if objective.smoothness == Smoothness.NUMERICAL:
-        start = approach(problem, start)
+        start = secant_descent(problem, start)
 
     first = np.array([0])
     refined = None

@@ -14,7 +14,7 @@ _FEWEST = 5
 _STEP, _TOLERANCE = 1e-5, 1e-5
 
 
-def approach(problem: Problem, start: Array) -> Array:
+def secant_descent(problem: Problem, start: Array) -> Array:
     """A start no worse than this batch of one. At any difficulty, it leaves the rest to Newton."""
     free = np.flatnonzero(problem.free[0])
     if len(free) < _FEWEST:

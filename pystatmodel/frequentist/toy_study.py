@@ -145,8 +145,8 @@ class ToyStudy:
                     difference = f"its toys have other estimates of '{name}'"
         if difference:
             raise ValueError(
-                f"{os.fspath(path)} is the checkpoint of another study: {difference}. Delete it, "
-                "or name another file."
+                f"{os.fspath(path)} is the checkpoint of another study, or of a release that "
+                f"draws other toys: {difference}. Name another file; ToyResult.load reads this one."
             )
         return saved
 
