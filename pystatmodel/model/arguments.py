@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ def coefficient(value: Any, what: str) -> Expression:
 def listed(argument: Any) -> tuple[Any, ...]:
     """A list's items; anything else as a list of one."""
     return tuple(argument) if isinstance(argument, list | tuple) else (argument,)
+
+
+def one_or_many(given: Any) -> list[Any]:
+    """The items of any iterable; a text, or anything else, as a list of one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def variables_of(first: Any, owner: str) -> tuple[Variable, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from ..expression import Expression, substitute
-from .arguments import read_expression
+from .arguments import one_or_many, read_expression
 from .variables import Parameter, Values, find, given_values, is_fit
 
 Outcome = TypeVar("Outcome")
@@ -144,5 +144,4 @@ class Parametrised(Frozen):
 
     def _listed(self, keys: Any) -> list[Parameter]:
         named = {p.name: p for p in self.parameters}
-        many = isinstance(keys, Iterable) and not isinstance(keys, str)
-        return [find(key, named) for key in (keys if many else [keys])]
+        return [find(key, named) for key in one_or_many(keys)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..expression import Expression, stable
 from ..expression.operations import all_of, equal, floor, join, where
 from . import positivity, quantiles, sampling
+from .arguments import one_or_many
 from .columns import Array, Columns, as_rows, column_names, for_users, read_columns
 from .density import Density
 from .frozen import memoised
@@ -125,8 +126,7 @@ class PDF(Density):
         """The density of these observables, with the other variables integrated out."""
         from .marginal import Marginal
 
-        many = isinstance(observables, Iterable) and not isinstance(observables, str)
-        keys: Any = observables if many else [observables]
+        keys = one_or_many(observables)
         kept = tuple(dict.fromkeys(find(key, self.variables, "observable") for key in keys))
         if not kept:
             raise ValueError("A marginal keeps at least one observable.")

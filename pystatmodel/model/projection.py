@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..expression import ONE, Expression, Symbol, stable, substitute
 from ..expression.operations import add_up
+from .arguments import one_or_many
 from .axes import Axis, resolving_axis
 from .columns import Array, Columns
 from .envelope import Envelope
@@ -108,9 +109,7 @@ def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component
     visit(Component(ONE, pdf), (), "", True)
     if is_flag:
         return shown if len(shown) > 1 else {}
-    keys = (
-        list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-    )
+    keys = one_or_many(wanted)
     for key in keys:
         if key not in known:
             labels = dict.fromkeys(map(str, known))

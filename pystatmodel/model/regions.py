@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..expression import Expression, Operand, grid_sum, integrate, lift, placeholder, substitute
 from ..expression.operations import add_up, join
+from .arguments import one_or_many
 from .variables import Category, Variable, find, number
 
 #: One interval, ends included, for some variables. The ends may be expressions.
@@ -40,8 +41,7 @@ def read_region(ranges: Any, variables: Sequence[Variable], *, clip: bool = Fals
 
 
 def _intervals(variable: Variable, parts: Any, clip: bool) -> tuple[tuple[float, float], ...]:
-    many = isinstance(parts, Iterable) and not isinstance(parts, str)
-    parts = list(parts) if many else [parts]
+    parts = one_or_many(parts)
     if isinstance(variable, Category):
         return tuple((code, code) for code in sorted({variable.code(state) for state in parts}))
     what = f"range of '{variable.name}'"
