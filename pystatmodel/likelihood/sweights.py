@@ -81,7 +81,7 @@ def sweights(fit: FitResult, channel: Any) -> SWeights:
 
     shares = np.array([evaluated(fraction, {}) for fraction in fractions])
     present = np.flatnonzero(shares)
-    columns: Columns = {o: term.table.columns[o] for o in model.observables}
+    columns = term.columns()
     ratios = [
         part.pdf.density() / a / model.density()
         for part, a in zip(parts.values(), accepted, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 from ... import display
 from ...model import projection
 from ...model.binning import MOST_BINS, Bins, choose_bins
-from ...model.columns import Array, Columns
+from ...model.columns import Array
 from ...model.pdf import Resolved
 from ...model.plotting import chosen_variable, curves, plot_projection, slice_title
 from ...model.projection import Projection, is_discrete, narrowed
@@ -101,7 +101,7 @@ def _plot_distribution(
         events, own = seen_at(at)
         return np.where(np.isnan(total), np.nan, events * own.density(at, along))
 
-    columns: Columns = {o: term.table.columns[o] for o in term.model.observables}
+    columns = term.columns()
     shown = slice(None) if region == term.region else contains(region, columns)
     points, weights = columns[x][shown], None if term.weights is None else term.weights[shown]
     bins = 50 if bins is None and term.origin else bins
