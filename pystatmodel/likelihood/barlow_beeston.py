@@ -167,8 +167,10 @@ class _Uncertain(RowsTerm):
         if extended:
             whole = adjusted.shape_integral({v: (v.lower, v.upper) for v in model.variables})
             adjusted = adjusted.copy_with(yield_=stable(whole))
+        if not with_parts:
+            return adjusted
         nominal, total, pieces = projection.split(self.model), model.density(), {}
-        for label, part in projection.split(model).items() if with_parts else ():
+        for label, part in projection.split(model).items():
             share = substitute(join(total > 0, part.mass({}) / total, 0), lookups)
             pieces[label] = projection.Component(share, _Adjusted(nominal[label].pdf, shape))
         return adjusted.copy_with(pieces=pieces) if pieces else adjusted
