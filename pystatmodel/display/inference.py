@@ -135,10 +135,9 @@ def plot_p_values(
     bottom = min(p_values.min() / 5, 5e-4)
     sigmas = [z for z in range(1, 38) if scipy.special.ndtr(-z) > bottom]
     for z in sigmas[:: 1 + len(sigmas) // 9] if len(sigmas) < 9 else sigmas[4::5]:
-        ax.axhline(scipy.special.ndtr(-z), color=style.GREY, lw=0.8, ls="--", zorder=1)
-        ax.text(
-            1.01, scipy.special.ndtr(-z), f"{z}σ", transform=ax.get_yaxis_transform(), va="center"
-        )
+        level = scipy.special.ndtr(-z)
+        ax.axhline(level, color=style.GREY, lw=0.8, ls="--", zorder=1)
+        ax.text(1.01, level, f"{z}σ", transform=ax.get_yaxis_transform(), va="center")
     ax.set(yscale="log", ylim=(bottom, 1))
     ax.margins(x=0)
     style.label_axes(ax, xlabel, "Local p-value")

@@ -94,7 +94,8 @@ def plot_contours(
     style.label_axes(ax, xlabel, ylabel)
     # The legend gets a strip of its own, above everything.
     entries = set(ax.get_legend_handles_labels()[1])
-    columns = 3 if _longest([*entries, ""]) <= 14 else 2 if _longest([*entries]) <= 24 else 1
+    longest = _longest([*entries, ""])
+    columns = 3 if longest <= 14 else 2 if longest <= 24 else 1
     style.legend(ax, sort=True, loc="upper center", ncols=columns, columnspacing=1.2)
     low, high = ax.dataLim.intervaly
     if ax.get_autoscaley_on() and ax.get_yscale() == "linear" and high > low:
