@@ -47,9 +47,8 @@ class Discrepancy(NamedTuple):
         counts, means = counts[used], means[used]
         with np.errstate(divide="ignore", over="ignore"):
             pearson, excess = np.sum((counts - means) ** 2 / means), np.sum(1 / means)
-        saturated = (
-            2 * scipy.special.kl_div(counts, means).clip(0).sum()
-        )  # it rounds to either side
+        # A bin's deviance can round to just below zero.
+        saturated = 2 * scipy.special.kl_div(counts, means).clip(0).sum()
         bias = np.interp(means, *_biases()).sum()
         return cls(float(saturated), float(pearson), len(counts), 0, float(bias), float(excess))
 
