@@ -13,7 +13,7 @@ from ..expression import Symbol, ordered
 from .binning import Bins, extent
 from .columns import Array, Columns, as_rows, read_columns
 from .pdf import PDF, Resolved
-from .projection import Component, Projection, components, is_discrete, narrowed
+from .projection import Component, Projection, components, narrowed
 from .regions import Region, contains, intervals_of, read_region
 from .variables import Category, Values, Variable, find
 
@@ -127,7 +127,7 @@ def plot_projection(
         low = max(min(low, including - margin), x.lower)
         high = min(max(high, including + margin), x.upper)
     options.setdefault("xlabel", label_of(x))
-    if not is_discrete(view.pdf, x):
+    if not view.pdf.is_discrete(x):
         lines = curves(view, values, parts, low, high, view.region)
         return display.plot_curves(*lines, ax=ax, **options)
     bins = Bins.of_category(x, x.codes) if isinstance(x, Category) else Bins.of_integers(low, high)
@@ -148,7 +148,7 @@ def _plot_map(
     options: dict[str, Any],
 ) -> Axes:
     pair = [chosen_variable(pdf, key) for key in keys]
-    if len(set(pair)) != 2 or any(is_discrete(pdf, v) for v in pair):
+    if len(set(pair)) != 2 or any(pdf.is_discrete(v) for v in pair):
         raise ValueError(f"A map is of two continuous observables, not {pair}.")
     views = [_averaged(pdf, v, region, rows) for v in pair]
     x, y = (np.linspace(*model_extent(view, values), 121) for view in views)

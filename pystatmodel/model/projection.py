@@ -20,7 +20,7 @@ from .mixture import Mixture
 from .pdf import PDF, Resolved
 from .product import Product
 from .regions import Box, Region, boxes, integrate_box, intervals_of
-from .variables import Category, Variable, suggestion
+from .variables import Variable, suggestion
 
 _LOWER, _UPPER = Symbol("lower", column=True), Symbol("upper", column=True)
 #: Conditional rows times points, at most, in one average.
@@ -118,7 +118,7 @@ def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component
 
 
 def is_discrete(pdf: PDF, x: Variable) -> bool:
-    return isinstance(x, Category) or x in pdf.integers
+    return pdf.is_discrete(x)
 
 
 def typical(columns: Columns) -> dict[Any, Any]:
@@ -132,7 +132,7 @@ def narrowed(pdf: PDF, region: Region, cut: Region) -> Region:
     for v, parts in cut.items():
         pairs = ((max(a, c), min(b, d)) for a, b in intervals_of(region, v) for c, d in parts)
         result[v] = tuple((low, high) for low, high in pairs if low <= high)
-        may_be_a_point = is_discrete(pdf, v) or v in pdf.conditionals
+        may_be_a_point = pdf.is_discrete(v) or v in pdf.conditionals
         if not any(low < high or may_be_a_point for low, high in result[v]):
             raise ValueError(
                 f"The `ranges` leave nothing of '{v.name}' to draw; it covers "
