@@ -16,7 +16,7 @@ from ..likelihood.term import Term
 from .blocks import Job, Rows, Seed, Toys, named_values, stream
 from .landscape import Survey, lowest
 from .ratio import Ratio
-from .tails import TIE, as_extreme
+from .tails import TIE, as_extreme, in_order
 
 #: For each ordering, the tails that it rejects: those of a large ratio, or of high (+1) or low (−1)
 #: outcomes. Each gets an equal part of 1 − cl.
@@ -227,10 +227,7 @@ class Sampled:
         count, found = len(toys["t"]), []
         pairs = zip(self.statistics(toys, value), self.statistics(observed, value), strict=True)
         for theirs, own in pairs:
-            ranked, own = (
-                np.sort(np.where(np.isnan(theirs), np.inf, theirs)),
-                np.clip(own, -1e300, 1e300),
-            )
+            ranked, own = in_order(theirs), np.clip(own, -1e300, 1e300)
             own = own - TIE * (1 + abs(own))
             if self.count:
                 found.append((count - np.searchsorted(ranked, own) + 1) / (count + 1))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,7 +19,7 @@ from .landscape import Survey, lowest, undetermined
 from .ratio import Ratio
 from .reports import counted
 from .results import TestResult
-from .tails import TIE, as_extreme, chi2_significance
+from .tails import TIE, as_extreme, chi2_significance, critical_value
 
 DEFAULT_TOYS = 2000
 _TITLE, _RATIO = "Test of the null hypothesis against the alternative", "−2 ln λ"
@@ -46,10 +45,7 @@ class Comparison(TestResult):
             raise ValueError(f"The size of a test lies between 0 and 1, such as 0.05; got {size}.")
         if self.null_toys is None:
             return float(chdtri(self.dof, size))
-        allowed = math.floor(size * (len(self.null_toys) + 1) + 1e-9)
-        if not allowed:
-            raise ValueError(f"A test of size {size:g} needs at least {math.ceil(1 / size)} toys.")
-        return float(np.sort(np.where(np.isnan(self.null_toys), np.inf, self.null_toys))[-allowed])
+        return critical_value(self.null_toys, size)
 
     def _rejected(self, toys: Array, size: float) -> float:
         return float(np.mean(~as_extreme(-toys, -self.critical_value(size), self._tie)))

@@ -17,6 +17,7 @@ from .landscape import Span, grid_of
 from .profile import Contour
 from .ratio import Ratio
 from .reports import failure_warning, toys_line
+from .tails import critical_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,9 +140,7 @@ def _critical_values(
         for column, toys in zip(
             np.flatnonzero(needed[row]), sampled.draw(drawn[row, needed[row]]), strict=True
         ):
-            ranked = np.sort(np.where(np.isnan(toys["t"]), np.inf, toys["t"]))
-            rejected = int((1 - cl) * (len(ranked) + 1) + 1e-9)
-            critical[row, column] = ranked[-rejected] + 1e-3  # so that ties are accepted
+            critical[row, column] = critical_value(toys["t"], 1 - cl) + 1e-3  # accepts ties
     return critical
 
 

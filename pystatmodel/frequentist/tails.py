@@ -21,6 +21,19 @@ def as_extreme(statistics: Array, observed: Any, tie: float = TIE) -> Mask:
     return ~(statistics < observed - tie * (1 + size))
 
 
+def in_order(statistics: Array) -> Array:
+    """Sorted, with the toys that failed (NaN) at infinity."""
+    return np.sort(np.where(np.isnan(statistics), np.inf, statistics))
+
+
+def critical_value(statistics: Array, size: float) -> float:
+    """The value above which the data have a p-value of at most `size` among these toys."""
+    allowed = math.floor(size * (len(statistics) + 1) + 1e-9)
+    if not allowed:
+        raise ValueError(f"A test of size {size:g} needs at least {math.ceil(1 / size)} toys.")
+    return float(in_order(statistics)[-allowed])
+
+
 class Tail(NamedTuple):
     """`extreme` toys out of `total`."""
 
