@@ -11,7 +11,7 @@ import numpy as np
 
 from ..expression.graph import OPERATIONS
 from ..expression.loops import POINTS
-from .ir import BOOL, DOUBLE, INT, POINTER, Function, Value, vector
+from .ir import DOUBLE, INT, POINTER, Function, Value, vector
 from .machine import blas_function, special_function
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -212,7 +212,7 @@ _ON_NUMBERS: dict[str, Callable[..., Value]] = {
     "read_table": _read_table,
 }
 _ON_CONDITIONS: dict[str, Callable[..., Value]] = {
-    "logical_not": lambda a: a ^ a.function.constant(1, vector(BOOL, a.width)),
+    "logical_not": lambda a: ~a,
     "logical_and": lambda a, b: a & b,
     "logical_or": lambda a, b: a | b,
 }

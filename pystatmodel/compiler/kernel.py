@@ -171,7 +171,6 @@ def _row_loop(
 class MapKernel(NamedTuple):
     """Formulas with one value for each row."""
 
-    code: MachineCode
     before: Any
     rows: Any
     frame_size: int
@@ -186,4 +185,4 @@ def map_kernel(structure: Structure, target: Target) -> MapKernel:
     rows.store_each()
     code = MachineCode(generator.module, target)
     before, loop = code.function("before", 1), code.function(rows.function.name, 4)
-    return MapKernel(code, before, loop, generator.frame_size, rows.width)
+    return MapKernel(before, loop, generator.frame_size, rows.width)

@@ -103,7 +103,7 @@ class Expression:
     __hash__ = object.__hash__
 
     def _compared(self, function: str, other: object) -> Any:
-        if isinstance(other, Expression) or not isinstance(other, _NUMBERS):
+        if not isinstance(other, _NUMBERS):
             return NotImplemented
         return _Comparison(FUNCTIONS[function](self, other), truth=function == "not_equal")
 

@@ -92,7 +92,7 @@ class _Plane:
         return np.broadcast_to(self.held, full.shape), full
 
     def _reach(self, directions: Array) -> Array:
-        origins = self.origin.take(np.zeros(len(directions), dtype=np.int64))
+        origins = self.origin.repeated(len(directions))
         return self.section.reach(*self._embed(directions), origins, self.level)
 
     def parameters(self, places: Array) -> Array:
@@ -123,7 +123,7 @@ class _Plane:
         return abs((move * matrices.product(fit.hessian, move)).sum()) / np.sqrt(self.level)
 
     def fit(self, places: Array, near: Minima) -> Minima:
-        origins = near.take(np.zeros(len(places), dtype=np.int64))
+        origins = near.repeated(len(places))
         return self.section.fit(*self._embed(self.parameters(places)), origins)
 
     def is_allowed(self, point: _Point) -> bool:
@@ -141,7 +141,7 @@ class _Plane:
 
     def rays(self, angles: Array) -> _Rays:
         directions = _turned(np.array([1.0, 0.0]), angles)
-        origins = self.origin.take(np.zeros(len(angles), dtype=np.int64))
+        origins = self.origin.repeated(len(angles))
         held, rays = self._embed(directions @ self.axes.T)
         distance, at_bound, fits = self.section.cross(held, rays, origins, self.level)
         if not np.isfinite(distance).all():

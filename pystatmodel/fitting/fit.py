@@ -102,7 +102,7 @@ def _cusps(problem: Problem, best: Minima) -> Mask:
     """The parameters of a black box whose finite differences straddle a kink."""
     steps = np.diag(np.nan_to_num(matrices.diagonal(best.hessian)[0] ** -0.5, posinf=0.0))
     trials = best.points + np.r_[steps, -steps]
-    batch = problem.take(np.zeros(len(trials), dtype=np.int64))
+    batch = problem.repeated(len(trials))
     rises = (batch.value(batch.clip(trials)) - best.values).reshape(2, -1)
     inside = (batch.clip(trials) == trials).all(axis=1).reshape(2, -1)
     # A parabola would rise by a half.

@@ -19,6 +19,11 @@ Matrices = NDArray[Any]
 SMALL = 128
 
 
+def batch_size(n: int, copies: int = 1) -> int:
+    """How many rows of n parameters to work on at once, if each needs `copies` matrices."""
+    return max(1, 2**22 // max(n, 1) ** 2 // copies)
+
+
 def as_batch(matrices: Any) -> Matrices:
     """An objective's matrices as a batch; sparse ones stay so only where that pays."""
     if isinstance(matrices, np.ndarray):

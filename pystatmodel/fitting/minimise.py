@@ -35,7 +35,7 @@ def minimise(
     `anchor`, then towards the objective's own start. No row's result depends on the other rows.
     """
     problem, starts = pose(objective, starts, which, fixed, lower, upper)
-    size = max(1, min(8192, 2**22 // max(starts.shape[1], 1) ** 2))  # to stay in the cache
+    size = min(8192, matrices.batch_size(starts.shape[1]))  # to stay in the cache
     with np.errstate(all="ignore"):
         parts = [
             solve(problem.take(slice(k, k + size)), starts[k : k + size], tolerance, anchor)

@@ -53,6 +53,10 @@ class Minima:
         """A copy of some rows."""
         return Minima(*(getattr(self, name)[rows] for name in _FIELDS))
 
+    def repeated(self, count: int) -> Minima:
+        """A batch of one, so many times."""
+        return self.take(np.zeros(count, dtype=np.int64))
+
     def put(self, rows: Any, other: Minima) -> None:
         """Overwrite some rows, while the batch is still being built."""
         for name in _FIELDS:
@@ -102,6 +106,10 @@ class Problem(NamedTuple):
     def take(self, rows: Any) -> Problem:
         which = None if self.which is None else self.which[rows]
         return Problem(self.objective, which, self.free[rows], self.lower, self.upper, self.calls)
+
+    def repeated(self, count: int) -> Problem:
+        """A batch of one, so many times."""
+        return self.take(np.zeros(count, dtype=np.int64))
 
     def clip(self, points: Array) -> Array:
         """The nearest points within the bounds; held parameters stay where they are."""

@@ -11,6 +11,7 @@ import numpy as np
 from .contour import outline
 from .fit import conclude, fit
 from .interval import Interval
+from .matrices import batch_size
 from .minimise import pose, solve
 from .minimum import MinimisationError, Minimum
 from .objective import Array, Objective
@@ -79,7 +80,7 @@ class Profile:
 
         def work(section: Section) -> dict[int, Array]:
             found = {index: segments(section, index, level) for index in indices[jumping]}
-            rest, size = indices[~jumping], max(1, 2**22 // len(self._held) ** 2)
+            rest, size = indices[~jumping], batch_size(len(self._held))
             for chunk in (rest[k : k + size] for k in range(0, len(rest), size)):
                 pairs = ends(section, chunk, section.origins(len(chunk)), level)
                 found.update(zip(chunk, pairs[:, None], strict=True))
@@ -162,7 +163,7 @@ class Profile:
             self._valleys(section, _RIVAL)
         held, targets = np.zeros((count, len(self._held)), bool), np.zeros((count, len(self._held)))
         held[:, self.indices], targets[:, self.indices] = True, points
-        size = max(1, 2**22 // len(self._held) ** 2 // (1 + len(section.branches)))
+        size = batch_size(len(self._held), 1 + len(section.branches))
         parts = [
             section.fit(
                 held[k : k + size], targets[k : k + size], section.origins(min(size, count - k))

@@ -27,7 +27,7 @@ def secant_descent(problem: Problem, start: Array) -> Array:
         return points
 
     def values(rows: Array) -> Array:
-        return problem.take(np.zeros(len(rows), dtype=np.int64)).value(placed(rows))
+        return problem.repeated(len(rows)).value(placed(rows))
 
     def slopes(sizes: Array) -> tuple[Array, Array]:
         shifts = x + np.where(upper - x > x - lower, sizes, -sizes) - x

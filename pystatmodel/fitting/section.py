@@ -55,7 +55,7 @@ class Section:
         return np.maximum(2 * (minima.values - self.floor), 0.0)
 
     def origins(self, count: int) -> Minima:
-        return self.best.take(np.zeros(count, dtype=np.int64))
+        return self.best.repeated(count)
 
     def posed(self, held: Mask) -> Problem:
         return self.problem._replace(free=self.problem.free & ~held)

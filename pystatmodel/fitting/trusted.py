@@ -77,7 +77,7 @@ def _level_floor(problem: Problem, best: Minima, found: Spread) -> Mask:
     if inner.size < 2:
         return level
     moves = _REACH * np.nan_to_num(found.covariance()[inner]) / found.variances[inner, None] ** 0.5
-    each = problem.take(np.zeros(2 * len(inner), dtype=np.int64))
+    each = problem.repeated(2 * len(inner))
     straight = each.clip(best.points + np.r_[moves, -moves])
     rises = (each.value(straight) - best.values).reshape(2, -1).max(axis=0)
     if rises.max() < 3 * expected:
@@ -86,7 +86,7 @@ def _level_floor(problem: Problem, best: Minima, found: Spread) -> Mask:
     held = np.arange(len(level)) == inner[worst]
     # A straight line leaves such a valley, so the others are fitted from where they are.
     starts = np.where(held, straight[[worst, worst + len(inner)]], best.points)
-    both = problem.take([0, 0])
+    both = problem.repeated(2)
     fits = descend(both._replace(free=both.free & ~held), starts, 1e-2 * expected, passes=40)
     shares = (starts - best.points)[:, held][:, 0] / moves[worst, held]  # less at a bound
     flat = fits.values - best.values < 0.1 * expected * shares**2

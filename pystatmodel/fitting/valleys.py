@@ -44,7 +44,7 @@ def find_valleys(section: Section, indices: Indices) -> Minima:
     points = np.concatenate(starts)
     if not len(points):
         return best.take(slice(0))
-    batch = problem.take(np.zeros(len(points), dtype=np.int64))
+    batch = problem.repeated(len(points))
     found = solve(batch, points)
     # A valley may fall all the way to infinity, as that of a ratio does. Any point of it will do.
     endless = np.flatnonzero(found.stop == Stop.STALLED)
@@ -70,7 +70,7 @@ def find_branches(section: Section, stuck: Minima) -> Array:
         starts = np.r_[starts, _starts(problem, stuck.points, 0, _ROUNDS[0])]
     else:
         starts = np.r_[starts, _scattered(section, stuck.points, stuck.free)]
-    found = solve(problem.take(np.zeros(len(starts), dtype=np.int64)), starts)
+    found = solve(problem.repeated(len(starts)), starts)
     section.check(found)
     return found.points[_groups(found, 1e-4)[0][:3]]
 
