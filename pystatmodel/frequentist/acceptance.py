@@ -16,7 +16,8 @@ from ..likelihood.term import Term
 from .blocks import Job, Rows, Seed, Toys, named_values, stream
 from .landscape import Survey, lowest
 from .ratio import Ratio
-from .tails import TIE, as_extreme, in_order
+from .reports import count_failed
+from .tails import TIE, as_extreme, in_order, least_tie
 
 #: For each ordering, the tails that it rejects: those of a large ratio, or of high (+1) or low (−1)
 #: outcomes. Each gets an equal part of 1 − cl.
@@ -144,8 +145,7 @@ def _accepted(statistics: Sequence[Array], weights: Array, alpha: float, tie: fl
         ranked = np.where(np.isnan(statistic), np.inf, statistic)
         order = np.argsort(ranked)
         above = np.cumsum(weights[order][::-1])[::-1]
-        slack = tie * (1 + np.where(np.isfinite(ranked), abs(ranked), 0))
-        p_values = above[np.searchsorted(ranked[order], ranked - slack)]
+        p_values = above[np.searchsorted(ranked[order], least_tie(ranked, tie))]
         kept &= (len(statistics) * p_values > alpha * (1 + 1e-12)) & ~np.isnan(statistic)
     return kept
 
@@ -186,7 +186,7 @@ class Sampled:
         ]
         found = self.toys.run(jobs)
         self.fitted += self.count * len(found)
-        self.failed += sum(int(np.isnan(rows["t"]).sum()) for rows in found)
+        self.failed += count_failed(*(rows["t"] for rows in found))
         return found
 
     def _quantiles(self, point: Array) -> Rows:
@@ -227,8 +227,7 @@ class Sampled:
         count, found = len(toys["t"]), []
         pairs = zip(self.statistics(toys, value), self.statistics(observed, value), strict=True)
         for theirs, own in pairs:
-            ranked, own = in_order(theirs), np.clip(own, -1e300, 1e300)
-            own = own - TIE * (1 + abs(own))
+            ranked, own = in_order(theirs), least_tie(np.clip(own, -1e300, 1e300))
             if self.count:
                 found.append((count - np.searchsorted(ranked, own) + 1) / (count + 1))
             else:

@@ -15,10 +15,15 @@ from ..fitting.objective import Array
 TIE = 2e-7
 
 
+def least_tie(observed: Any, tie: float = TIE) -> Any:
+    """The lowest statistic that counts as equal to the observed one."""
+    size = np.where(np.isfinite(observed), np.abs(observed), 0.0)
+    return observed - tie * (1 + size)
+
+
 def as_extreme(statistics: Array, observed: Any, tie: float = TIE) -> Mask:
     """The toys at or above the observed statistic, and those that failed (NaN)."""
-    size = np.where(np.isfinite(observed), np.abs(observed), 0.0)
-    return ~(statistics < observed - tie * (1 + size))
+    return ~(statistics < least_tie(observed, tie))
 
 
 def in_order(statistics: Array) -> Array:
