@@ -11,6 +11,7 @@ import numpy as np
 from ...expression import Expression, substitute, symbols
 from ...likelihood import Constraint
 from ...model import Formula, Observable, Parameter, Poisson
+from ...model.arguments import listed
 from ...model.columns import for_users
 from ..nodes import Node
 from . import shapes
@@ -72,10 +73,9 @@ def _observed(document: Document, name: str, entry: Node) -> Any:
 
 
 def _is_constant(item: Any) -> bool:
-    parts = item if isinstance(item, list) else [item]
     return all(
         isinstance(x, Expression) and (x.op == "constant" or getattr(x, "fixed", False))
-        for x in parts
+        for x in listed(item)
     )
 
 
@@ -99,8 +99,9 @@ def _from_shape(document: Document, entry: Node, given: Node | None) -> Constrai
     if given is not None:
         observed = [given.number()]
     elif _is_constant(fields[first]):
-        found = fields[first] if isinstance(fields[first], list) else [fields[first]]
-        observed = [x.value if isinstance(x, Parameter) else float(x) for x in found]
+        observed = [
+            x.value if isinstance(x, Parameter) else float(x) for x in listed(fields[first])
+        ]
     else:
         entry[key].fail(
             "the variable of a constraint must be constant, as it is what was observed. A "

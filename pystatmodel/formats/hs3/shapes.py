@@ -9,6 +9,7 @@ from ... import model
 from ...expression import ONE, ZERO, Expression
 from ...expression.operations import join, polynomial
 from ...model import PDF
+from ...model.arguments import listed
 from ..nodes import Node
 from .document import Document, one_or_more
 from .draft import Draft
@@ -30,17 +31,13 @@ class Shape(NamedTuple):
     others: tuple[str, ...] = ()
 
 
-def _listed(item: Any) -> list[Any]:
-    return list(item) if isinstance(item, tuple | list) else [item]
-
-
 def _uniform(f: Fields) -> PDF:
-    factors = [model.Uniform(x) for x in _listed(f["x"])]
+    factors = [model.Uniform(x) for x in listed(f["x"])]
     return factors[0] if len(factors) == 1 else model.Product(factors)
 
 
 def _polynomial(f: Fields) -> PDF:
-    first, *rest = coefficients = _listed(f["coefficients"]) or [ZERO]
+    first, *rest = coefficients = listed(f["coefficients"]) or (ZERO,)
     if first.op == "constant" and first.payload > 0 and rest:
         return model.Polynomial(f["x"], [c / first for c in rest])
     return model.Formula(f["x"], polynomial(f["x"], coefficients))
@@ -83,7 +80,7 @@ SHAPES = (
         model.Polynomial,
         ("polynomial_dist",),
         ("x", "coefficients"),
-        lambda f: {"coefficients": [ONE, *_listed(f["coefficients"])]},
+        lambda f: {"coefficients": [ONE, *listed(f["coefficients"])]},
         _polynomial,
     ),
     Shape(
@@ -91,9 +88,9 @@ SHAPES = (
         ("multivariate_normal_dist",),
         ("x", "mean", "covariances"),
         lambda f: {
-            "x": _listed(f["x"]),
-            "mean": _listed(f["mean"]),
-            "covariances": [_listed(row) for row in _listed(f["covariances"])],
+            "x": listed(f["x"]),
+            "mean": listed(f["mean"]),
+            "covariances": [listed(row) for row in listed(f["covariances"])],
         },
     ),
     Shape(
@@ -116,13 +113,13 @@ SHAPES = (
         model.Chebyshev,
         ("chebychev_dist",),
         ("x", "coefficients"),
-        lambda f: {"coefficients": _listed(f["coefficients"])},
+        lambda f: {"coefficients": listed(f["coefficients"])},
     ),
     Shape(
         model.Bernstein,
         ("bernstein_poly_dist",),
         ("x", "coefficients"),
-        lambda f: {"coefficients": _listed(f["coefficients"])},
+        lambda f: {"coefficients": listed(f["coefficients"])},
     ),
     Shape(
         model.BifurcatedGaussian, ("bifurkated_gaussian_dist",), ("x", "mean", "sigmaL", "sigmaR")
@@ -169,7 +166,7 @@ def read_fields(document: Document, entry: Node, skipped: str | None = None) -> 
 
 
 def _varies(item: Any) -> bool:
-    return all(isinstance(x, Expression) and x.varying for x in _listed(item))
+    return all(isinstance(x, Expression) and x.varying for x in listed(item))
 
 
 def build_shape(entry: Node, fields: Fields) -> PDF:
