@@ -65,12 +65,13 @@ def write_histogram(draft: Draft, variables: Sequence[Variable], histogram: Hist
     axes, orders = [], []
     for v, lower, upper in zip(variables, histogram.lower, histogram.upper, strict=True):
         orders.append(order := np.argsort(lower))
-        is_category = isinstance(v, Category)
-        whole = tuple(lower[order]) == tuple(sorted(v.codes)) if isinstance(v, Category) else False
-        if not (whole or (not is_category and np.array_equal(lower[1:], upper[:-1]))):
+        if isinstance(v, Category):
+            whole, end = np.array_equal(lower[order], sorted(v.codes)), upper[order[-1]] + 1
+        else:
+            whole, end = np.array_equal(lower[1:], upper[:-1]), upper[order[-1]]
+        if not whole:
             raise ValueError(f"the bins of '{v.name}' leave gaps, which HS3 axes cannot.")
-        edges = np.append(lower[order], upper[order][-1] + is_category)
-        axes.append(write_axis(draft.variable(v), edges))
+        axes.append(write_axis(draft.variable(v), np.append(lower[order], end)))
     index = np.ix_(*orders)
     entry: Entry = {"axes": axes, "contents": histogram.counts[index].ravel()}
     if histogram.variances is not None:
