@@ -12,6 +12,7 @@ import numpy as np
 
 from ...display import Report, Result, Table, axis_label, format_measurement
 from ...display.stacks import plot_stack
+from ...fitting.matrices import Mask
 from ...fitting.objective import Array, Indices
 from ...model.variables import Values, resolve
 from ..by_name import ByName
@@ -173,10 +174,12 @@ def _prefit_covariance(term: HistFactoryTerm, likelihood: BaseLikelihood, values
 def _predict(
     term: HistFactoryTerm, point: Array, covariance: Array
 ) -> Iterator[tuple[str, ChannelPrediction]]:
+    inputs = term.inputs(point)
+    known, unknown = np.nan_to_num(covariance), ~np.isfinite(covariance.diagonal())
     for part in term.layout.parts:
         block, channels = part.block, part.channels
-        state = block.state(term.inputs(point)[:, part.slots], 2)
-        errors = partial(_errors_of_sums, term, point, covariance, part, state)
+        state = block.state(inputs[:, part.slots], 2)
+        errors = partial(_errors_of_sums, term, point, known, unknown, part, state)
         sizes = [len(c.samples) for c in channels]
         channel_of = np.repeat(np.arange(len(channels)), sizes)[block.sample_of]
         in_bins = _pieces(errors(block.bin_of), [len(c.edges) - 1 for c in channels])
@@ -190,10 +193,18 @@ def _predict(
 
 
 def _errors_of_sums(
-    term: HistFactoryTerm, point: Array, covariance: Array, part: Part, state: State, owner: Indices
+    term: HistFactoryTerm,
+    point: Array,
+    known: Array,
+    unknown: Mask,
+    part: Part,
+    state: State,
+    owner: Indices,
 ) -> Array:
-    """Those of the sums of the cells that have each `owner`."""
-    unknown, known = ~np.isfinite(covariance.diagonal()), np.nan_to_num(covariance)
+    """Those of the sums of the cells that have each `owner`, from the covariance that is `known`.
+
+    NaN for a sum that depends on a parameter whose error is `unknown`.
+    """
     owners, found = np.arange(owner.max() + 1), []
     for some in np.split(owners, owners[_SUMS_AT_ONCE::_SUMS_AT_ONCE]):
         slopes = np.zeros((len(some), len(term.inputs.expressions)))
