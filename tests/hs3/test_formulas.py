@@ -11,7 +11,7 @@ from pystatmodel.expression import evaluate, lift
 from pystatmodel.formats.hs3.document import Document
 from pystatmodel.formats.hs3.draft import Draft
 from pystatmodel.formats.hs3.parsing import MAX_BRACKETS, MAX_LENGTH
-from pystatmodel.formats.json_files import Node
+from pystatmodel.formats.nodes import Node
 
 A, B = psm.Parameter("a", 0.7), psm.Parameter("b", 2.5)
 
