@@ -206,7 +206,7 @@ _SHAPES = [
         {"mean": LOCATION, "left": SCALE, "right": SCALE},
         breaks=lambda at, *_: [at],
     ),
-    Shape(psm.Novosibirsk, (-2, 2), {"peak": LOCATION, "width": SCALE, "tail": (-0.6, 0.6, 0)}),
+    Shape(psm.Novosibirsk, (-4, 4), {"peak": LOCATION, "width": SCALE, "tail": (-0.6, 0.6, 0)}),
     Shape(
         psm.Bukin,
         (-5, 6),

@@ -85,7 +85,7 @@ def test_hierarchy():
         np.log(1e-14 * integrate.quad(given_tau, 0, 300)[0]),
         psm.Sampler(*eight_schools()),
     )
-    for method in (None, "monte-carlo"):
+    for method in (None, "bridge", "monte-carlo"):
         assert_meets(sampler, exact, method)
 
 

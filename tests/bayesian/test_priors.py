@@ -237,6 +237,8 @@ def test_improper_posterior_raises(index):
 def test_long_tails_are_not_mistaken_for_improper():
     likelihood, mean, _, data = unknown_width(3)  # the mean's marginal is a Cauchy distribution
     assert psm.Sampler(likelihood).map().values[mean] == pytest.approx(data.mean())
+    lower, upper = psm.Sampler(likelihood, method="slice").run(500, rng=1).interval(mean, 0.5)
+    assert (upper - lower) / 2 == pytest.approx(data.std(), rel=0.3)
 
 
 def test_bad_priors():

@@ -175,10 +175,11 @@ def test_binned_toys_and_asimov_data():
     decay = psm.Formula(x, np.where(x > start, np.exp(-x / 1.5), 0)).extended(n)
     model = Convolution(decay, Gaussian(x, 0, s))
     events = model.sample(rng=1)["x"]
-    likelihood = psm.Likelihood(model, np.histogram(events, 26, (-3, 10)))
-    check_derivatives(likelihood)
-    check_asimov(likelihood, {"start": 0.4, "s": 0.3, "n": 900})
-    check_pickle(likelihood)
+    for data in events, np.histogram(events, 26, (-3, 10)):
+        likelihood = psm.Likelihood(model, data)
+        check_derivatives(likelihood)
+        check_asimov(likelihood, {"start": 0.4, "s": 0.3, "n": 900})
+        check_pickle(likelihood)
 
 
 def test_a_smeared_template_has_derivatives():

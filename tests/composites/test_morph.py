@@ -35,7 +35,7 @@ def test_fits_toys_and_asimov_data(method, parts):
     model = psm.Morph(alpha, pdfs, method=method)
     check_sampling(model)
     events = model.sample(2000, rng=1)["x"]
-    unbinned = [events] if parts == "peaks" or method == "vertical" else []
+    unbinned = [] if (method, parts) == ("moment", "templates") else [events]
     for data in np.histogram(events, EDGES), *unbinned:
         likelihood = psm.Likelihood(model, data)
         check_derivatives(likelihood)

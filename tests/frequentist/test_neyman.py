@@ -57,7 +57,7 @@ def test_classical_intervals_of_seven():
     assert tuple(interval("lower")) == approx((stats.gamma.ppf(0.1, 7), np.inf))
 
 
-@settings(derandomize=True, deadline=None, max_examples=4)
+@settings(derandomize=True, deadline=None, max_examples=8)
 @given(st.integers(0, 20), st.booleans())
 def test_a_binomial_gives_clopper_and_pearson(passed, falling):
     p = psm.Parameter("p", 0.5, bounds=(0, 1))
@@ -163,6 +163,20 @@ def oscillation(amplitude, splitting):
     model = psm.Poisson(n, 100 + 1e4 * sin2 * np.sin(1.27 * dm2 * 0.8 / energy) ** 2)
     data = model.sample(values={sin2: amplitude, dm2: splitting}, given={"energy": energies}, rng=1)
     return psm.Likelihood(model, data), [sin2, dm2]
+
+
+def test_a_region_of_oscillations_finds_its_own_grid():
+    likelihood, parameters = oscillation(0.006, 40)
+    region = psm.NeymanConstruction(likelihood, parameters, toys=200, rng=1).region(0.9)
+    grid = np.stack(np.meshgrid(np.linspace(1, 300, 900), np.geomspace(1e-4, 1, 300)), axis=-1)
+    assert (
+        likelihood.nll(dict(zip(parameters, region.best, strict=True)))
+        <= likelihood.objective.value(grid.reshape(-1, 2)).min()
+    )
+    assert (0.006, 40) in region and (1e-4, 40) not in region and not region.failed
+    # Where the phase turns fast, a toy can choose among many valleys, so Wilks's value is too low.
+    fast = psm.NeymanConstruction(*oscillation(0.003, 200), toys=200, rng=1)
+    assert fast.region(0.9, [[0.002, 0.003, 0.004], [100, 150, 250]]).critical.mean() > 5
 
 
 def test_oscillations_take_the_lowest_of_many_minima():

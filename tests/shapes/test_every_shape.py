@@ -22,8 +22,6 @@ RANGES = [
 ]
 on_every_range = pytest.mark.parametrize(("shape", "limits"), RANGES)
 for_every_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
-FITTED = {name: shape for name, shape in SHAPES.items() if shape.arguments}
-for_every_fitted_shape = pytest.mark.parametrize("shape", FITTED.values(), ids=FITTED)
 SHARES = st.lists(st.floats(0, 1), min_size=9, max_size=9)
 LEVELS = np.array([1e-6, 0.01, 0.2, 0.5, 0.8, 0.99, 1 - 1e-6])
 
@@ -100,9 +98,9 @@ def test_samples_follow_cdf(shape, limits, shares):
 
 
 @cache
-def likelihood_of(shape, kind):
+def likelihood_of(shape, limits, kind):
     """A few events, or bins, that are possible at all typical values."""
-    model = shape.model(shape.cut)
+    model = shape.model(limits)
     low, high = shape.cut
     edges = low + (high - low) * np.array([0, 0.2113, 0.3371, 0.5219, 0.6127, 1])
     if kind == "binned":
@@ -123,11 +121,18 @@ def differences(function, values, shape):
     return np.array(slopes)
 
 
-@for_every_fitted_shape
-@pytest.mark.parametrize("kind", ["unbinned", "binned"])
+@pytest.mark.parametrize(
+    ("shape", "limits", "kind"),
+    [
+        pytest.param(*r.values, kind, id=f"{r.id}, {kind}")
+        for r in RANGES
+        for kind in ("unbinned", "binned")
+        if r.values[0].arguments and (kind == "unbinned" or r.id.endswith("cut"))
+    ],
+)
 @anywhere
-def test_derivatives_equal_differences(shape, kind, shares):
-    likelihood = likelihood_of(shape, kind)
+def test_derivatives_equal_differences(shape, limits, kind, shares):
+    likelihood = likelihood_of(shape, limits, kind)
     values = shape.at(0.2 + 0.6 * np.array(shares))
     for exact, below in (
         (likelihood.gradient, likelihood.nll),
@@ -151,9 +156,9 @@ def test_compiled_equals_numpy(shape, shares):
     assert compute_compiled(density, known)[0] == pytest.approx(expected, rel=1e-9, abs=1e-300)
 
 
-@for_every_fitted_shape
-def test_asimov_data_fit_back_to_the_truth(shape):
-    model = shape.model(shape.open or shape.cut)
+@pytest.mark.parametrize(("shape", "limits"), [r for r in RANGES if r.values[0].arguments])
+def test_asimov_data_fit_back_to_the_truth(shape, limits):
+    model = shape.model(limits)
     truth = shape.at([0.43 if name in shape.fixed else 0.55 for name in shape.arguments])
     events = model.sample(2000, truth, rng=3)
     fit = psm.Likelihood(model, events).fix(shape.fixed).asimov(truth).fit()
