@@ -14,8 +14,9 @@ import numpy as np
 
 from ..compiler import compute
 from ..display import Report, Result, Table, axis_label, posteriors, require
-from ..expression import Expression, Symbol, lift, ordered, substitute
+from ..expression import Expression, Symbol, lift, substitute
 from ..expression.features import enclosure
+from ..expression.operations import hidden_as_zero
 from ..fitting.objective import Array
 from ..likelihood.by_name import ByName
 from ..model import PDF, Parameter
@@ -110,7 +111,7 @@ class Posterior(Result):
         if root.varying:
             raise ValueError(f"A posterior knows expressions of parameters only, not {root!r}.")
         known = {p.name: p for p in self._target.joint.parameters}
-        changes: dict[Any, Any] = {n: 0 for n in ordered([root]) if n.op == "hidden"}
+        changes = hidden_as_zero([root])
         for p in parameters_of(root):
             own = p if p.fixed and p.name not in known else None
             own = self._derived.get(p.name, own)  # type: ignore[assignment]

@@ -20,6 +20,7 @@ from .graph import (
     apply,
     lift,
     node,
+    ordered,
 )
 
 Builder = Callable[..., Expression]
@@ -281,3 +282,8 @@ OPERATIONS["hidden"] = Operation(np.positive, expand=lambda a: a)
 def hidden(number: float) -> Expression:
     """A number that is never folded into others or printed."""
     return node("hidden", (lift(number),))
+
+
+def hidden_as_zero(roots: Iterable[Expression]) -> dict[Any, Any]:
+    """The substitutions that put zero for each hidden number under `roots`."""
+    return {n: 0 for n in ordered(roots) if n.op == "hidden"}

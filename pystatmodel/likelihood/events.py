@@ -15,15 +15,11 @@ from ..model import PDF, Binomial, Gaussian, MultivariateGaussian, Poisson, quan
 from ..model.columns import Array, Columns
 from ..model.pdf import Resolved
 from ..model.regions import Region, boxes, intervals_of
-from ..model.variables import Category, Parameter, Variable, parameters_of
+from ..model.variables import Category, Parameter, parameters_of
 from .discrepancy import Discrepancy
 
 _END = placeholder("cumulative end")
 _NEGLECTED, _MOST_COUNTS, _MOST_COLUMNS = 1e-14, 2_000_000, 30
-
-
-def is_counted(model: PDF, variable: Variable) -> bool:
-    return variable in model.integers or isinstance(variable, Category)
 
 
 def likely_counts(model: PDF, values: Sequence[Resolved], given: Columns) -> Array:
@@ -64,7 +60,7 @@ def cumulative_probabilities(
     rows = []
     for k, x in enumerate(model.variables):
         upper = below(k, columns[x])
-        if is_counted(model, x):
+        if model.is_discrete(x):
             lower = below(k, np.nextafter(columns[x], -np.inf) - 1e-9)
             upper = lower + rng.random(len(upper)) * (upper - lower)
         rows.append(upper)
@@ -81,7 +77,7 @@ def pooled_shares(model: PDF, region: Region) -> tuple[Expression, ...] | None:
     None if it needs random numbers, or if that would repeat an integral for every event.
     """
     columns = {p: fitted_column(p) for p in model.free_parameters}
-    if len(columns) > _MOST_COLUMNS or any(is_counted(model, x) for x in model.variables):
+    if len(columns) > _MOST_COLUMNS or any(model.is_discrete(x) for x in model.variables):
         return None
     shares = tuple(
         substitute(_share_below(model, region, k), {**columns, _END: x})

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import display, fitting
 from ..display import Report, Result, Table, axis_label, format_measurement
+from ..fitting.matrices import batch_size
 from ..fitting.objective import Array, Indices
 from ..model.variables import Parameter
 from .by_name import ByName, Names
@@ -125,7 +126,7 @@ def _refits(fit: FitResult, held: Indices, targets: Array) -> tuple[Array, Array
     """The best point and value with each parameter of `held` at its target; NaN without one."""
     size = len(fit.minimum.point)
     points, values = np.full((len(held), size), np.nan), np.full(len(held), np.nan)
-    known, batch = np.flatnonzero(np.isfinite(targets)), max(1, 2**22 // size**2)
+    known, batch = np.flatnonzero(np.isfinite(targets)), batch_size(size)
     with display.progress(len(known), "Impacts") as advance:
         for rows in (known[k : k + batch] for k in range(0, len(known), batch)):
             found = _refit_batch(fit, held[rows], targets[rows])

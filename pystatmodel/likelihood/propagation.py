@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..expression import ZERO, Expression, arrays, ordered, substitute
+from ..expression import ZERO, Expression, arrays, substitute
+from ..expression.operations import hidden_as_zero
 from ..fitting.objective import Array
 from ..model.pdf import Resolved
 from ..model.variables import Parameter, find, parameters_of
@@ -58,7 +59,7 @@ def _with_slopes(
         )
     # Blinding offsets count as zero; a parameter fixed since then is found by its name.
     named = {p.name: p for p in fitted}
-    changes: dict[Any, Any] = {n: 0 for n in ordered([root]) if n.op == "hidden"}
+    changes = hidden_as_zero([root])
     changes |= {p: find(p, named) for p in parameters_of(root) if p.name in named or not p.fixed}
     root = substitute(root, changes)
     constants = {p: p.value for p in parameters_of(root)}

@@ -31,7 +31,6 @@ from .discrepancy import Discrepancy
 from .events import (
     cumulative_probabilities,
     fitted_column,
-    is_counted,
     likely_counts,
     measurement_discrepancy,
     pooled_shares,
@@ -263,13 +262,13 @@ class UnbinnedTerm(RowsTerm):
         return self.copy_with(table=table, origin=None), numbers
 
     def outcomes(self, values: Sequence[Resolved]) -> tuple[Self, Array] | None:
-        if not (self._is_one_number() and is_counted(self.model, self.model.variables[0])):
+        if not (self._is_one_number() and self.model.is_discrete(self.model.variables[0])):
             return None
         counts = likely_counts(self.model, values, self.conditionals())
         return self._one_each(np.union1d(counts, np.round(self.only_number())))
 
     def quantiles(self, values: Resolved, count: int) -> tuple[Self, Array] | None:
-        if not self._is_one_number() or is_counted(self.model, self.model.variables[0]):
+        if not self._is_one_number() or self.model.is_discrete(self.model.variables[0]):
             return None
         levels, given = (np.arange(count) + 0.5) / count, self._check_generating(values)
         return self._one_each(quantiles.invert(self.model, levels, values, given))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import display
-from ..expression import Symbol, ordered
+from ..expression import Symbol
+from ..expression.operations import hidden_as_zero
 from .binning import Bins, extent
 from .columns import Array, Columns, as_rows, read_columns
 from .pdf import PDF, Resolved
@@ -86,8 +87,8 @@ def plot_pdf(
     `components` is false, or lists those to draw. Other options go to `display.plot_curves`.
     A blinding offset counts as zero.
     """
-    hidden = [n for n in ordered(pdf.ingredients()) if n.op == "hidden"]
-    pdf = pdf.substituted(dict.fromkeys(hidden, 0)) if hidden else pdf
+    hidden = hidden_as_zero(pdf.ingredients())
+    pdf = pdf.substituted(hidden) if hidden else pdf
     if pdf.conditionals and given is None:
         names = ", ".join(f"'{o.name}': …" for o in pdf.conditionals)
         raise ValueError(f"This PDF is conditional, so plot needs given={{{names}}}.")

@@ -117,10 +117,6 @@ def components(pdf: PDF, x: Variable, wanted: Any = True) -> dict[str, Component
     return dict(known[key] for key in keys)
 
 
-def is_discrete(pdf: PDF, x: Variable) -> bool:
-    return pdf.is_discrete(x)
-
-
 def typical(columns: Columns) -> dict[Any, Any]:
     """A value of each column that occurs in it and lies in the middle."""
     return {o: np.quantile(column, 0.5, method="lower") for o, column in columns.items()}

@@ -55,8 +55,7 @@ def write_channel(draft: Draft, term: UnbinnedTerm | BinnedTerm, wanted: str) ->
             # An empty bin does not show its scale.
             draft.annotate("data", name, scales=term.table.columns[SCALE])
     else:
-        columns = {o: term.table.columns[o] for o in term.model.observables}
-        fields = write_rows(draft, columns, term.weights)
+        fields = write_rows(draft, term.columns(), term.weights)
         name = add_channel(draft, label, distribution, "unbinned", **fields)
         draft.annotate("data", name, asimov=term.origin and _write_asimov(draft, term, term.origin))
     if given := ", ".join(map(draft.variable, term.model.conditionals)):

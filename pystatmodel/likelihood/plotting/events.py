@@ -12,7 +12,7 @@ from ...model.binning import MOST_BINS, Bins, choose_bins
 from ...model.columns import Array
 from ...model.pdf import Resolved
 from ...model.plotting import chosen_variable, curves, plot_projection, slice_title
-from ...model.projection import Projection, is_discrete, narrowed
+from ...model.projection import Projection, narrowed
 from ...model.regions import Region, contains, read_region
 from ...model.variables import Category, Variable, find
 from .fitted import error_band, fit_label, plot_bins
@@ -83,7 +83,7 @@ def _plot_distribution(
 ) -> Axes:
     values = fit.resolved
     fitted = term.copy_with(model=term.fitted_model(values))
-    view, discrete = _view(fitted, x, region), is_discrete(fitted.model, x)
+    view, discrete = _view(fitted, x, region), fitted.model.is_discrete(x)
     parts = projection.components(fitted.model, x, components)
 
     def seen_at(at: Resolved) -> tuple[float, Projection]:

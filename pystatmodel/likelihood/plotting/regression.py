@@ -14,7 +14,7 @@ from ...model.binning import choose_bins
 from ...model.columns import Array, Columns
 from ...model.pdf import Resolved
 from ...model.plotting import chosen_variable, label_of
-from ...model.projection import is_discrete, typical
+from ...model.projection import typical
 from ...model.regions import Region, contains
 from ...model.variables import Category, Variable
 from .fitted import error_band, plot_measurements
@@ -62,7 +62,7 @@ def plot_regression(
     The curve is the model's median for single events of a continuous variable, otherwise its mean.
     """
     y, values = chosen_variable(term.model, None), fit.resolved
-    model, discrete = term.model.marginal(y), is_discrete(term.model, y)
+    model, discrete = term.model.marginal(y), term.model.is_discrete(y)
     columns = term.columns()
     # Passes out of differing trials lie on a curve only as fractions.
     trials = model.arguments["trials"] if isinstance(model, Binomial) else ONE
